@@ -1,0 +1,65 @@
+"""Interactions and facts, numbered and split: what every reader returns and the trainer takes."""
+
+from dataclasses import dataclass, field
+
+from torch import Tensor
+from torch_geometric.data import HeteroData
+
+TARGET = ("user", "interacts", "item")
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """Users, entities and relations are numbered from zero, and items are the first entities.
+
+    Each split is an int64 tensor ``[2, pairs]`` of (user, item), sorted, without repeats and disjoint from the
+    others. ``triples`` is ``[3, triples]`` of (head, relation, tail), without repeats or inverses.
+    """
+
+    user_ids: list[str]
+    entity_ids: list[str]
+    entity_names: list[str]  # the id, where there is no name
+    relation_ids: list[str]
+    relation_names: list[str]
+    num_items: int
+    train: Tensor
+    valid: Tensor
+    test: Tensor
+    triples: Tensor
+    test_given: bool = True  # False if the test pairs were cut from the user's interactions, which serving gets back
+    hierarchical: list[int] | None = None  # relations that the source marks as hierarchical
+    notes: dict[str, int] = field(default_factory=dict)  # what the reader dropped, by cause
+
+    @property
+    def num_users(self) -> int:
+        return len(self.user_ids)
+
+    @property
+    def num_entities(self) -> int:
+        return len(self.entity_ids)
+
+    @property
+    def num_relations(self) -> int:
+        return len(self.relation_ids)
+
+    @property
+    def item_ids(self) -> list[str]:
+        return self.entity_ids[: self.num_items]
+
+    def to_hetero_data(self, pairs: Tensor | None = None) -> HeteroData:
+        """The graph for ``HAKGNet``, with ``pairs`` (by default the training pairs) as its ``TARGET`` edges."""
+        data = HeteroData()
+        data["user"].num_nodes = self.num_users
+        data["item"].num_nodes = self.num_items
+        data["entity"].num_nodes = self.num_entities - self.num_items
+        data[TARGET].edge_index = self.train if pairs is None else pairs
+        ends, offset = self.triples[[0, 2]], {"item": 0, "entity": self.num_items}
+        is_item = ends < self.num_items
+        for head in offset:
+            for tail in offset:
+                chosen = (is_item[0] == (head == "item")) & (is_item[1] == (tail == "item"))
+                if chosen.any():
+                    store = data[head, "fact", tail]
+                    store.edge_index = ends[:, chosen] - ends.new_tensor([[offset[head]], [offset[tail]]])
+                    store.edge_type = self.triples[1, chosen]
+        return data
