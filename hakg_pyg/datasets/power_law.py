@@ -1,0 +1,85 @@
+"""Random graphs of a given size, for timing. They hold nothing to learn but popularity."""
+
+import numpy as np
+import torch
+
+from hakg_pyg.data.dataset import Dataset
+from hakg_pyg.data.options import Options
+from hakg_pyg.data.split import split_pairs
+from hakg_pyg.errors import HAKGError
+
+SIZES: dict[str, dict[str, int]] = {
+    name: dict(zip(("users", "items", "pairs", "entities", "relations", "triples"), sizes, strict=True))
+    for name, sizes in {
+        "alibaba-ifashion": (114_737, 30_040, 1_781_093, 89_196, 51, 279_155),
+        "yelp2018": (45_919, 45_538, 1_185_068, 136_499, 42, 1_853_704),
+        "last-fm": (23_566, 48_123, 3_034_796, 106_389, 9, 464_567),
+    }.items()
+}
+_BLOCK = 2**21
+
+
+def generate(users: int, items: int, pairs: int, entities: int, relations: int, triples: int, seed: int = 0) -> Dataset:
+    """A data set of exactly these sizes, with power-law degrees. ``entities`` counts the items, ``pairs`` all splits.
+
+    Every user, item, entity and relation occurs, as far as there are pairs and triples enough.
+    """
+    others = entities - items
+    if min(users, items, pairs) < 1 or min(others, relations, triples) < 0:
+        raise HAKGError("users, items and pairs must be positive, and entities, which counts the items, at least items")
+    if pairs > users * items or triples > entities * relations * others:
+        raise HAKGError(f"{pairs:,} distinct pairs and {triples:,} distinct triples do not fit these sizes")
+    rng = np.random.default_rng(seed)
+    keys = _distinct_cells(rng, pairs, [_Law(rng, users, 0.5), _Law(rng, items, 0.8)])
+    train, valid, test = split_pairs(keys, items, Options(split_seed=seed))
+    facts = np.empty((3, 0), dtype=np.int64)
+    if triples:
+        laws = [_Law(rng, entities, 0.5, first=items), _Law(rng, relations, 0.9), _Law(rng, others, 0.95)]
+        facts = np.stack(np.unravel_index(_distinct_cells(rng, triples, laws), (entities, relations, others)))
+        facts[2] += items
+    entity_ids, relation_ids = list(map(str, range(entities))), list(map(str, range(relations)))
+    return Dataset(
+        user_ids=list(map(str, range(users))),
+        entity_ids=entity_ids,
+        entity_names=entity_ids,
+        relation_ids=relation_ids,
+        relation_names=relation_ids,
+        num_items=items,
+        train=train,
+        valid=valid,
+        test=test,
+        triples=torch.from_numpy(facts),
+        test_given=False,
+    )
+
+
+class _Law:
+    """Draws the number of rank r with a chance near ``(r + 10) ** -exponent``. The ``first`` numbers rank highest."""
+
+    def __init__(self, rng: np.random.Generator, size: int, exponent: float, first: int = 0) -> None:
+        self.rng, self.size, self.exponent = rng, size, exponent
+        # Popular rows that lay side by side in memory would flatter a benchmark.
+        self.ranked = np.concatenate([rng.permutation(first), first + rng.permutation(size - first)])
+
+    def draw(self, count: int, skew: float) -> np.ndarray:
+        power = 1 - self.exponent * skew
+        ranks = self.rng.uniform(10**power, (self.size + 10) ** power, count) ** (1 / power) - 10
+        return self.ranked[ranks.astype(np.int64).clip(0, self.size - 1)]
+
+
+def _distinct_cells(rng: np.random.Generator, count: int, laws: list[_Law]) -> np.ndarray:
+    """``count`` sorted flat indices into a grid with one axis for each law."""
+    shape = [law.size for law in laws]
+    cover = np.arange(min(count, max(shape)))
+    keys = np.sort(np.ravel_multi_index([rng.permutation(size)[cover % size] for size in shape], shape))
+    skew = 1.0
+    while missing := count - len(keys):
+        draws = min(missing + missing // 4 + 1000, _BLOCK)
+        new = np.sort(np.ravel_multi_index([law.draw(draws, skew) for law in laws], shape))
+        new = new[(np.diff(new, prepend=-1) > 0) & (keys[np.searchsorted(keys, new).clip(max=len(keys) - 1)] != new)]
+        if len(new) < draws / 2:
+            skew *= 0.8  # the likely cells are full
+        if len(new) > missing:
+            new = np.sort(rng.choice(new, missing, replace=False))
+        keys = np.insert(keys, np.searchsorted(keys, new), new)
+    return keys
