@@ -1,0 +1,72 @@
+"""geoopt's Poincaré ball, with maps that are right at the origin and that ``torch.compile`` can trace."""
+
+import math
+import warnings
+
+import torch
+from torch import Tensor
+
+from hakg_pyg.geometry.scalar import artanh_ratio, max_radius, shrink, tanh_ratio
+
+with warnings.catch_warnings():
+    warnings.simplefilter("ignore")  # geoopt raises dozens of TorchScript deprecations on import
+    import geoopt
+
+
+def _square(x: Tensor, dim: int) -> Tensor:
+    return (x * x).sum(dim, keepdim=True)
+
+
+class Ball(geoopt.PoincareBall):
+    r"""A :class:`geoopt.PoincareBall` of curvature :math:`-c`, with the same values and boundary clamp.
+
+    A fixed curvature is a plain number, so no ``load_state_dict``, ``requires_grad_`` or cast changes it, and it may
+    be zero, which is Euclidean space. A learned one is ``exp(log_c)``.
+
+    Args:
+        c (float): The curvature's magnitude, or its initial value. (default: :obj:`1.0`)
+        learnable (bool): Whether to learn it. (default: :obj:`False`)
+    """
+
+    def __init__(self, c: float = 1.0, learnable: bool = False) -> None:
+        c = float(c)
+        if not 0 <= c < math.inf or (learnable and c == 0):
+            raise ValueError(f"'curvature' must be finite and at least 0, and above 0 if learned (got {c})")
+        super().__init__()
+        del self.isp_c
+        self.initial_c = c
+        self.log_c = torch.nn.Parameter(torch.tensor(math.log(c))) if learnable else None
+
+    def reset_parameters(self) -> None:
+        if self.log_c is not None:
+            torch.nn.init.constant_(self.log_c, math.log(self.initial_c))
+
+    @property
+    def c(self) -> Tensor:
+        return torch.tensor(self.initial_c, dtype=torch.float64) if self.log_c is None else self.log_c.exp()
+
+    def projx(self, x: Tensor, *, dim: int = -1) -> Tensor:
+        return x * shrink(self.c * _square(x, dim), max_radius(x.dtype))
+
+    def expmap0(self, u: Tensor, *, dim: int = -1, project: bool = True) -> Tensor:
+        x = u * tanh_ratio(self.c * _square(u, dim))
+        return self.projx(x, dim=dim) if project else x
+
+    def logmap0(self, x: Tensor, *, dim: int = -1) -> Tensor:
+        return x * artanh_ratio(self.c * _square(x, dim))
+
+    def mobius_add(self, x: Tensor, y: Tensor, *, dim: int = -1, project: bool = True) -> Tensor:
+        # The textbook form, rearranged so that nothing cancels when y is close to -x.
+        gap, room = self.c * _square(x + y, dim), self._room(x, dim)
+        out = (gap * x + room * (x + y)) / (gap + room * self._room(y, dim))
+        return self.projx(out, dim=dim) if project else out
+
+    def expmap(self, x: Tensor, u: Tensor, *, project: bool = True, dim: int = -1) -> Tensor:
+        step = self.expmap0(u / self._room(x, dim), dim=dim, project=False)
+        return self.mobius_add(x, step, dim=dim, project=project)
+
+    def logmap(self, x: Tensor, y: Tensor, *, dim: int = -1) -> Tensor:
+        return self._room(x, dim) * self.logmap0(self.mobius_add(-x, y, dim=dim, project=False), dim=dim)
+
+    def _room(self, x: Tensor, dim: int) -> Tensor:
+        return 1 - self.c * _square(x, dim)

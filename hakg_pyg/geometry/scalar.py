@@ -1,0 +1,54 @@
+"""The two scalar functions behind the exponential and logarithmic maps, as smooth functions of a squared norm.
+
+Working from the square avoids the kink of a norm at zero, which is where geoopt's gradients go wrong. ``xp`` supplies
+``where``, ``sqrt``, ``exp`` and ``log``: it is ``torch``, or the kernel generator in ``ops.kernels.lanes``.
+"""
+
+from typing import Any
+
+import torch
+
+Scalar = Any  # a tensor, or a vector register in a generated kernel
+
+# Below this squared norm the closed forms cancel, and eight Taylor terms are exact to float64.
+_SMALL = 1e-2
+_TANH = (1.0, -1 / 3, 2 / 15, -17 / 315, 62 / 2835, -1382 / 155925, 21844 / 6081075, -929569 / 638512875)
+_ARTANH = (1.0, 1 / 3, 1 / 5, 1 / 7, 1 / 9, 1 / 11, 1 / 13, 1 / 15)
+_ARTANH_LIMIT = (1 - 1e-7) ** 2  # geoopt's
+
+
+def max_radius(dtype: torch.dtype) -> float:
+    """The radius, in the unit ball, to which points are clamped. These are geoopt's margins."""
+    return 1 - 1e-5 if dtype == torch.float64 else 1 - 4e-3
+
+
+def polynomial(x: Scalar, terms: tuple[float, ...]) -> Scalar:
+    """``terms[0] + terms[1] * x + ...``"""
+    total = terms[-1]
+    for term in terms[-2::-1]:
+        total = x * total + term
+    return total
+
+
+def tanh_ratio(square: Scalar, xp: Any = torch) -> Scalar:
+    """``tanh(n) / n`` for ``n = sqrt(square)``."""
+    small = square < _SMALL
+    # Each branch gets a harmless input where it is not taken, or its infinite slope would poison the gradient.
+    norm = xp.sqrt(xp.where(small, 1.0, square))
+    decay = xp.exp(xp.where(norm < 20.0, norm, 20.0) * -2.0)
+    return xp.where(small, polynomial(xp.where(small, square, 0.0), _TANH), (1 - decay) / ((1 + decay) * norm))
+
+
+def artanh_ratio(square: Scalar, xp: Any = torch) -> Scalar:
+    """``artanh(n) / n`` for ``n = sqrt(square)``."""
+    small = square < _SMALL
+    norm = xp.sqrt(xp.where(small, 0.25, square))
+    inside = xp.where(square < _ARTANH_LIMIT, norm, _ARTANH_LIMIT**0.5)
+    closed = xp.log((1 + inside) / (1 - inside)) / (norm * 2.0)
+    return xp.where(small, polynomial(xp.where(small, square, 0.0), _ARTANH), closed)
+
+
+def shrink(square: Scalar, radius: Scalar, xp: Any = torch) -> Scalar:
+    """The factor that brings a point with this squared norm within ``radius``."""
+    outside = square > radius * radius
+    return xp.where(outside, radius / xp.sqrt(xp.where(outside, square, 1.0)), 1.0)

@@ -1,0 +1,13 @@
+"""Layers, the model and its losses."""
+
+import warnings
+
+with warnings.catch_warnings():
+    warnings.simplefilter("ignore")  # PyG's own TorchScript deprecations
+    import torch_geometric.nn  # noqa: F401
+
+from hakg_pyg.nn.hyp_collab_conv import HypCollabConv
+from hakg_pyg.nn.hyp_rel_conv import HypRelConv
+from hakg_pyg.nn.info_gate import InfoGate
+
+__all__ = ["HypCollabConv", "HypRelConv", "InfoGate"]

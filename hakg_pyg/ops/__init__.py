@@ -1,0 +1,31 @@
+"""The operations that carry the model's cost. Each runs fused kernels on the CPU and torch operations elsewhere."""
+
+from hakg_pyg.ops.backend import portable
+from hakg_pyg.ops.dense import product, top_k
+from hakg_pyg.ops.gate import gate
+from hakg_pyg.ops.graph import Graph, check_index
+from hakg_pyg.ops.history import History
+from hakg_pyg.ops.masks import masked_gram, normalize, random_keep, random_mask, unpack
+from hakg_pyg.ops.products import aggregate, edge_dot
+from hakg_pyg.ops.relation import relation_messages, relation_sum
+from hakg_pyg.ops.softmax import negative_logsumexp
+
+__all__ = [
+    "Graph",
+    "History",
+    "aggregate",
+    "check_index",
+    "edge_dot",
+    "gate",
+    "masked_gram",
+    "negative_logsumexp",
+    "normalize",
+    "portable",
+    "product",
+    "random_keep",
+    "random_mask",
+    "relation_messages",
+    "relation_sum",
+    "top_k",
+    "unpack",
+]

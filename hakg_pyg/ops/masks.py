@@ -1,0 +1,115 @@
+"""Random masks, packed 64 to a word, and the two operations that read them."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.autograd.function import once_differentiable
+
+from hakg_pyg.ops.backend import use_kernels
+from hakg_pyg.ops.graph import Graph
+
+SMALLEST_NORM = 1e-12
+
+
+def random_mask(rows: int, channels: int, keep: float, device: torch.device) -> Tensor:
+    """Words ``[rows, ceil(channels / 64)]`` whose bits are set with probability ``keep``, to within 2⁻¹⁶.
+
+    ANDing or ORing in a fair random word, for each binary digit of the probability, draws 64 bits at a time.
+    """
+    digits = [digit == "1" for digit in f"{min(max(round(keep * 2**16), 1), 2**16 - 1):016b}".rstrip("0")[::-1]]
+    words = torch.empty(rows, -(-channels // 64), dtype=torch.int64, device=device)
+    if use_kernels(words):
+        from hakg_pyg.ops.kernels import edges, launch
+
+        seed = int(torch.randint(2**62, ()))
+        launch.run_range(edges.random_words, words.numel(), seed, torch.tensor(digits).numpy(), words.view(-1).numpy())
+        return words
+    words.zero_()
+    for digit in digits:
+        fair = torch.empty_like(words).random_(-(2**63), None)
+        words = words | fair if digit else words & fair
+    return words
+
+
+def unpack(words: Tensor, channels: int) -> Tensor:
+    """A packed mask as booleans ``[rows, channels]``."""
+    bits = 1 << torch.arange(8, dtype=torch.uint8, device=words.device)
+    return (words.view(torch.uint8)[..., None] & bits).flatten(1)[:, :channels].bool()
+
+
+def random_keep(size: int, keep: float, device: torch.device) -> Tensor:
+    """``size`` booleans, each true with probability ``keep``."""
+    words = random_mask(1, size, keep, device)
+    if size and use_kernels(words):
+        return torch.from_numpy(np.unpackbits(words.numpy().view(np.uint8), count=size).view(bool))
+    return unpack(words, size)[0] if size else words.new_zeros(0, dtype=torch.bool)
+
+
+def normalize(x: Tensor, words: Tensor | None = None) -> Tensor:
+    """Zero the channels that ``words`` drops, then scale each row to length one. A zero row stays zero."""
+    if use_kernels(x) and x.dtype in (torch.float32, torch.float64) and not torch.compiler.is_compiling():
+        return _Normalize.apply(x, words)
+    return _normalize(x, words)
+
+
+def _normalize(x: Tensor, words: Tensor | None) -> Tensor:
+    x = x if words is None else x * unpack(words, x.size(1))
+    square = (x * x).sum(1, keepdim=True)
+    empty = square < SMALLEST_NORM**2
+    return x * torch.where(empty, 0.0, torch.where(empty, 1.0, square).rsqrt())
+
+
+class _Normalize(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, words: Tensor | None) -> Tensor:
+        from hakg_pyg.ops.kernels import launch, rows
+
+        words = torch.empty(0, 0, dtype=torch.int64) if words is None else words
+        out, inverse = x.new_empty(x.shape), x.new_empty(len(x))
+        arrays = launch.array(x), launch.array(words), SMALLEST_NORM, out.numpy(), inverse.numpy()
+        launch.run_range(rows.normalize, len(x), *arrays)
+        ctx.save_for_backward(out, words, inverse)
+        return out
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
+        from hakg_pyg.ops.kernels import launch, rows
+
+        out = grad.new_empty(grad.shape)
+        launch.run_range(rows.normalize_backward, len(out), *map(launch.array, (*ctx.saved_tensors, grad, out)))
+        return out, None
+
+
+def masked_gram(x: Tensor, graph: Graph, words: Tensor) -> Tensor:
+    """For each edge with ends a (source) and b: aa, bb and ab in the edge's subspace, then aa and bb in full."""
+    if graph.order:
+        return _MaskedGram.apply(x, graph, words)
+    a, b, kept = x.index_select(0, graph.src), x.index_select(0, graph.dst), unpack(words, x.size(1))
+    return torch.stack([product.sum(1) for product in (a * a * kept, b * b * kept, a * b * kept, a * a, b * b)])
+
+
+class _MaskedGram(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, graph: Graph, words: Tensor) -> Tensor:
+        from hakg_pyg.ops.kernels import launch, products
+
+        ctx.save_for_backward(x, words)
+        ctx.order, out = graph.order, x.new_empty(5, len(words))
+        launch.run_range(products.masked_gram, len(words), *map(launch.array, (x, graph.src, graph.dst, words, out)))
+        return out
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None]:
+        from hakg_pyg.ops.kernels import launch, products
+
+        x, words = ctx.saved_tensors
+        shared = [launch.array(tensor) for tensor in (x, words, grad.t())]
+        first, second = (
+            launch.run_rows(products.masked_gram_backward, ptr, x, other.numpy(), ids.numpy(), *shared, side)
+            for side, (ptr, other, ids) in enumerate((ctx.order[3:], ctx.order[:3]))
+        )
+        return first.add_(second), None, None
