@@ -1,9 +1,12 @@
 """Interactions and facts, numbered and split: what every reader returns and the trainer takes."""
 
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from torch import Tensor
-from torch_geometric.data import HeteroData
+
+if TYPE_CHECKING:
+    from torch_geometric.data import HeteroData
 
 TARGET = ("user", "interacts", "item")
 
@@ -46,8 +49,10 @@ class Dataset:
     def item_ids(self) -> list[str]:
         return self.entity_ids[: self.num_items]
 
-    def to_hetero_data(self, pairs: Tensor | None = None) -> HeteroData:
+    def to_hetero_data(self, pairs: Tensor | None = None) -> "HeteroData":
         """The graph for ``HAKGNet``, with ``pairs`` (by default the training pairs) as its ``TARGET`` edges."""
+        from torch_geometric.data import HeteroData  # importing PyG takes seconds, and loads pandas
+
         data = HeteroData()
         data["user"].num_nodes = self.num_users
         data["item"].num_nodes = self.num_items

@@ -54,7 +54,9 @@ def read_text(path: Path, encoding: str) -> str:
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
         raise HAKGError(f"{path}, line {line}: a NUL character; {fix}")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    # Text pasted from Markdown can bring its fence along.
+    return re.sub(r"(?m)^```\w*$", "", text) if "```" in text else text
 
 
 def _unzip(path: Path) -> bytes:

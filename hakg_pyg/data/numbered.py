@@ -29,7 +29,7 @@ class Lines:
 
     @classmethod
     def read(cls, path: Path, options: Options) -> "Lines":
-        text = read_text(path, options.encoding).replace(",", " ").replace(";", " ")
+        text = read_text(path, options.encoding).replace(",", " ").replace(";", " ").replace('"', " ")
         lines = pc.utf8_trim_whitespace(pc.split_pattern(pa.array([text], pa.large_string()), "\n").flatten())
         filled = pc.not_equal(lines, "")
         rows = pc.utf8_split_whitespace(lines.filter(filled))
@@ -113,14 +113,20 @@ def _read_list(folder: Path, kind: str, options: Options) -> dict[str, str]:
     if path is None:
         return {}
     lines = pd.Series(read_text(path, options.encoding).split("\n"), dtype="string").str.strip()
-    lines = lines[(lines != "") & ~lines.str.contains("remap_id", case=False)]
+    is_header = lines.str.contains("remap_id", case=False)
+    has_third = lines[is_header].str.contains(r"remap_id[\s,;]+\w", case=False).any()
+    lines = lines[(lines != "") & ~is_header]
+    # Names have spaces and digits, so the number's place is the first that gives each line a number of its own:
+    # the last word, the last but one, or the first number of the line.
     number = rf"[\s,;]+0*([0-9]{{1,{MAX_DIGITS}}})"
-    # Names have spaces and digits, so the number is the last word, unless that leaves a line without one.
-    rows = lines.str.extract(rf"^(.*?){number}()$")
-    if kind == "item" and (rows[1].isna().any() or rows[1].duplicated().any()):
-        rows = lines.str.extract(rf"^(.*?){number}(?:[\s,;]+(.*))?$")
-    if len(bad := rows.index[rows[1].isna()]):
-        raise HAKGError(f"{path}, line {bad[0] + 1}: expected a name and then its number, not {lines[bad[0]][:60]!r}")
+    places = [rf"^(.*?){number}()$", rf"^(.*?){number}[\s,;]+(\S+)$", rf"^(.*?){number}(?:[\s,;]+(.*))?$"]
+    for place in places[int(has_third) :] if kind == "item" else places[:1]:
+        rows = lines.str.extract(place).drop_duplicates()
+        if not len(bad := rows.index[rows[1].isna() | rows[1].duplicated()]):
+            break
+    else:
+        problem = f"expected a name and then a number of its own, not {lines[bad[0]][:60]!r}"
+        raise HAKGError(f"{path}, line {bad[0] + 1}: {problem}")
     names = rows[2].where(rows[2].fillna("") != "", rows[0])
     return dict(zip(rows[1].tolist(), map(_readable, names.tolist()), strict=True))
 

@@ -11,13 +11,12 @@ from hakg_pyg.data.table import Table
 from hakg_pyg.data.tables import read_table, triples_of
 from hakg_pyg.errors import HAKGError
 
-
-def recbole_patterns(folder: Path) -> dict[str, str]:
-    """The names of the tables. Where a folder has both, the published split wins over the whole file."""
-    if find(folder, r".+\.train\.inter"):
-        parts = {"interactions": r".+\.train\.inter", "valid": r".+\.valid\.inter", "test": r".+\.test\.inter"}
-        return parts | {"items": r".+\.item"}
-    return {"interactions": r".+\.inter", "items": r".+\.item"}
+RECBOLE = {"interactions": r".+\.inter", "items": r".+\.item"}
+RECBOLE_SPLIT = RECBOLE | {
+    "interactions": r".+\.train\.inter",
+    "valid": r".+\.valid\.inter",
+    "test": r".+\.test\.inter",
+}
 
 
 def add_linked_graph(records: Records, folder: Path, options: Options) -> None:
@@ -33,10 +32,9 @@ def add_linked_graph(records: Records, folder: Path, options: Options) -> None:
     items = distinct(*records.items, *(pairs["item"] for pairs in records.pairs.values()))
 
     triples = triples_of(read_table("triples", graph, options))
-    where = f"{graph}, through {link.name}"
     for end in ("head", "tail"):
         # A merge, since two items may be one entity. An unlinked entity must not pass for the item of the same id.
         triples = triples.merge(links, how="left", left_on=end, right_on="entity").drop(columns="entity")
         unlinked = triples[end].mask(items.get_indexer(triples[end]) >= 0, "entity:" + triples[end])
         triples[end] = triples.pop("item").fillna(unlinked)
-    records.add_triples(triples, where, options)
+    records.add_triples(triples, f"{graph} through {link.name}", options)

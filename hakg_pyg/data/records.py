@@ -1,8 +1,10 @@
 """From records in the source's own ids to a numbered, split ``Dataset``."""
 
+import warnings
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -14,7 +16,7 @@ from hakg_pyg.data.split import split_pairs
 from hakg_pyg.errors import HAKGError
 
 TRIPLE = ["head", "relation", "tail"]
-Ids = pd.Series | pd.Index | np.ndarray
+Ids: TypeAlias = pd.Series | pd.Index | np.ndarray
 
 
 @dataclass
@@ -41,6 +43,8 @@ class Records:
             )
 
     def add_triples(self, triples: pd.DataFrame, where: str, options: Options) -> None:
+        if triples.empty:
+            warnings.warn(f"there are no triples in {where}", stacklevel=2)
         self.require_match([triples["head"], triples["tail"]], where, options)
         self.triples.append(triples)
 
@@ -54,6 +58,8 @@ def build(records: Records, options: Options) -> Dataset:
     ends = distinct(*(triples[end] for triples in records.triples for end in ("head", "tail")))
     entities = items.append(ends[items.get_indexer(ends) < 0])
     relations = distinct(*(triples["relation"] for triples in records.triples))
+    for kind, ids in [("user", users), ("item or entity", entities), ("relation", relations)]:
+        _warn_of_lookalikes(kind, ids)
 
     notes, keys, times = Counter(records.notes), {}, None
     for name, pairs in records.pairs.items():
@@ -84,11 +90,11 @@ def build(records: Records, options: Options) -> Dataset:
     notes["repeated triples"] += int((~is_new).sum())
 
     entity_ids, relation_ids = entities.tolist(), relations.tolist()
-    relation_names = list(map(records.relation_names.get, relation_ids, relation_ids))
+    relation_names = [records.relation_names.get(relation, relation) for relation in relation_ids]
     return Dataset(
         user_ids=users.tolist(),
         entity_ids=entity_ids,
-        entity_names=list(map(records.entity_names.get, entity_ids, entity_ids)),
+        entity_names=[records.entity_names.get(entity, entity) for entity in entity_ids],
         relation_ids=relation_ids,
         relation_names=relation_names,
         num_items=len(items),
@@ -107,6 +113,20 @@ def distinct(*columns: Ids) -> pd.Index:
     parts = [pd.Index(pd.unique(column)).astype("string") for column in columns]
     ids = pd.Index([], dtype="string").append(parts).unique().sort_values()
     return ids[np.argsort(ids.str.len().to_numpy(dtype=np.int64), kind="stable")]
+
+
+def fold(text: pd.Series | pd.Index) -> pd.Series | pd.Index:
+    """Text without what differs between two typings of a word: case, Unicode form, spacing and a final full stop."""
+    return text.str.normalize("NFKC").str.lower().str.replace(r"\s+", " ", regex=True).str.removesuffix(".")
+
+
+def _warn_of_lookalikes(kind: str, ids: pd.Index) -> None:
+    # Some systems do tell ids apart by case alone, so these are never merged.
+    folded = fold(ids)
+    if len(repeated := folded[folded.duplicated()]):
+        first, second = (ascii(value[:60]) for value in ids[folded == repeated[0]][:2])
+        message = f"{kind} ids that look alike are kept apart, such as {first} and {second} ({len(repeated):,} in all)"
+        warnings.warn(message, stacklevel=2)
 
 
 def _number(column: pd.Series, ids: pd.Index) -> np.ndarray:

@@ -9,7 +9,7 @@ from hakg_pyg.data.dataset import Dataset
 from hakg_pyg.data.files import find
 from hakg_pyg.data.numbered import read_kgat, read_kgcn
 from hakg_pyg.data.options import File, Options
-from hakg_pyg.data.recbole import add_linked_graph, recbole_patterns
+from hakg_pyg.data.recbole import RECBOLE, RECBOLE_SPLIT, add_linked_graph
 from hakg_pyg.data.records import Records, build
 from hakg_pyg.data.table import Table
 from hakg_pyg.data.tables import add_tables, read_table
@@ -38,22 +38,23 @@ def load(source: File, *, split_seed: int = 0, **options: Any) -> Dataset:
         raise HAKGError(f"{path}: no such file or folder")
     folder = path if path.is_dir() else path.parent
     files = {kind: _locate(name, folder) for kind in _TABLES if (name := getattr(settings, kind)) is not None}
-    records, patterns, is_recbole = Records(), _TABLES, False
+    records, patterns = Records(), _TABLES
     if not path.is_dir():
         if "interactions" in files:
             raise HAKGError(f"both {path} and {files['interactions']} are given as the interactions")
         files["interactions"], patterns = path, {}
-    elif "interactions" in files or find(folder, _TABLES["interactions"]):
-        pass
-    elif is_recbole := bool(find(folder, recbole_patterns(folder)["interactions"])):
-        patterns = recbole_patterns(folder)
-    else:
-        records, patterns = _read_numbered(folder, settings), {}
+    elif "interactions" in files:
+        if files["interactions"].suffix.lower() == ".inter":
+            patterns = {"items": RECBOLE["items"]}
+    elif not find(folder, _TABLES["interactions"]):
+        patterns = next((names for names in (RECBOLE_SPLIT, RECBOLE) if find(folder, names["interactions"])), {})
+        if not patterns:
+            records = _read_numbered(folder, settings)
     for kind, pattern in patterns.items():
         if kind not in files and (found := find(folder, pattern)) and found not in files.values():
             files[kind] = found
     add_tables(records, {kind: read_table(kind, file, settings) for kind, file in files.items()}, settings)
-    if is_recbole and "triples" not in files:
+    if patterns.get("items") == RECBOLE["items"] and "triples" not in files:
         add_linked_graph(records, folder, settings)
     return build(records, settings)
 

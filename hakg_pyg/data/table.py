@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import median_high
 from typing import NoReturn
 
 import numpy as np
@@ -78,7 +79,7 @@ class Table:
                 # Files joined end to end repeat the header.
                 is_header = np.all([rows[place] == name for place, name in enumerate(header)], axis=0)
                 return cls(rows[~is_header], header, str(path), options, "line")
-        skip, mark, cells = max(splits, key=lambda split: (split[1] != " " and len(split[2]) > 1, len(split[2])))
+        skip, mark, cells = _typical(splits)
         if options.header or len(cells) < len(roles) or not positions:
             missing = next(role for role in roles if not _matches(cells, role, options))
             hint = f", or pass --no-header if the columns are {', '.join(positions)}" if positions else ""
@@ -121,15 +122,15 @@ def as_text(values: pd.Series) -> pd.Series:
     text = values.astype("string")
     if not isinstance(values.dtype, pd.StringDtype):
         # One missing value is enough for pandas to turn the integer 7 into 7.0.
-        is_float = values.map(type) == float if values.dtype == object else values.dtype.kind == "f"  # noqa: E721
-        text = text.mask(pd.Series(is_float, index=text.index), text.str.removesuffix(".0"))
+        is_float = values.dtype.kind == "f" or values.dtype == object and values.map(pd.api.types.is_float)
+        text = text.mask(np.broadcast_to(np.asarray(is_float, dtype=bool), len(text)), text.str.removesuffix(".0"))
     return text.fillna("").str.strip()
 
 
 def split_type(name: str) -> tuple[str, str]:
-    """A column's name and RecBole's type for it, as in ``genre:token_seq``."""
-    typed = re.fullmatch(r"(.*):((?:token|float)(?:_seq)?)", name, re.IGNORECASE)
-    return (typed[1], typed[2].lower()) if typed else (name, "")
+    """A column's name and RecBole's type for it, as ``plain`` spells it: ``genre:token_seq`` is a ``tokenseq``."""
+    typed = re.fullmatch(r"(.*):((?:token|float)(?:[ _-]?seq)?)", name, re.IGNORECASE)
+    return (typed[1], plain(typed[2])) if typed else (name, "")
 
 
 def _asked(role: str, options: Options) -> str | None:
@@ -146,6 +147,8 @@ def _matches(header: list[str], role: str, options: Options) -> list[int]:
         return [place for place, name in enumerate(header) if name == asked]
     own, usual = role.removesuffix("_key"), USUAL_NAMES.get(role, [])
     choices = [[own + "id"], [own], [name for name in usual if name.endswith("id") and name != "id"], usual]
+    if role == "time":
+        choices = [usual]  # beside a date, "time" is only the time of day
     if role == "item_key" and options.item_column:
         choices.insert(0, [plain(options.item_column)])
     names = [plain(split_type(name)[0]) for name in header]
@@ -159,6 +162,15 @@ def _no_column(header: list[str], role: str, options: Options) -> str:
     seen = ", ".join(repr(name[:30]) for name in header[:12])
     fix = f"; name it with {_flag(role)}" if role in USUAL_NAMES else ""
     return f"no {_asked(role, options) or role.removesuffix('_key')!r} column among {seen}{fix}"
+
+
+def _typical(splits: list[tuple[int, str, list[str]]]) -> tuple[int, str, list[str]]:
+    """The first line of the usual width, under the first separator that divides most lines."""
+    for mark in SEPARATORS:
+        lines = [split for split in splits if split[1] == mark]
+        if lines and (width := median_high(len(cells) for _, _, cells in lines)) > 1:
+            return next(split for split in lines if len(split[2]) == width)
+    return splits[0]
 
 
 def _cells(line: str, mark: str) -> list[str]:

@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from hakg_pyg.data.options import Options, plain
-from hakg_pyg.data.records import TRIPLE, Records
+from hakg_pyg.data.records import TRIPLE, Records, distinct, fold
 from hakg_pyg.data.table import Table, as_text, split_type
 from hakg_pyg.data.values import ratings, times
 from hakg_pyg.errors import HAKGError
@@ -24,10 +24,16 @@ def add_tables(records: Records, tables: dict[str, Table], options: Options) -> 
     for kind, split in [("interactions", "train"), ("valid", "valid"), ("test", "test")]:
         if kind in tables:
             _add_pairs(records, split, tables[kind], options)
-    if "triples" in tables:
-        records.add_triples(triples_of(tables["triples"]), tables["triples"].source, options)
     if "items" in tables:
         _add_items(records, tables["items"], options)
+    if "triples" in tables:
+        triples = triples_of(tables["triples"])
+        # Triples may say nothing of items, and instead extend the item table's values, as a tree of categories does.
+        values = distinct(*(facts["tail"] for facts in records.triples)) if "items" in tables else distinct()
+        if any((values.get_indexer(triples[end]) >= 0).any() for end in ("head", "tail")):
+            records.triples.append(triples)
+        else:
+            records.add_triples(triples, tables["triples"].source, options)
     return records
 
 
@@ -45,6 +51,12 @@ def _add_pairs(records: Records, split: str, table: Table, options: Options) -> 
         records.notes["rows below the minimum rating"] += int((~liked).sum())
         records.items.append(pairs["item"])
         pairs = pairs[liked]
+    elif "label" in (names := [plain(split_type(name)[0]) for name in table.header]):
+        labels = as_text(table.rows[names.index("label")]).str.removesuffix(".0")
+        if labels.isin(["0", "1"]).all():
+            records.notes["rows with label 0"] += int((labels == "0").sum())
+            records.items.append(pairs["item"])
+            pairs = pairs[labels == "1"]
     records.pairs[split] = pairs
 
 
@@ -60,16 +72,23 @@ def _add_items(records: Records, table: Table, options: Options) -> None:
     for place in _fact_columns(table, options):
         name, kind = split_type(table.header[place])
         relation = re.sub(r"\s+", "_", name.strip().lower())
-        separator = " " if kind == "token_seq" else options.value_separator
+        separator = " " if kind == "tokenseq" else options.value_separator
         values = table.rows[place].set_axis(items)
         # Cells of Parquet files and DataFrames can be lists.
         values = as_text(values.explode() if values.dtype.kind == "O" else values)
         if separator:
             values = as_text(values.str.split(separator, regex=False).explode())
-        values = values[values != ""].str.replace(r"\s+", " ", regex=True)
+        values = _commonest_spelling(values[values != ""].str.replace(r"\s+", " ", regex=True))
         tails = f"{relation}:" + values
         records.triples.append(pd.DataFrame({"head": values.index, "relation": relation, "tail": tails.array}))
         records.entity_names.update((f"{relation}:{value}", value) for value in values.unique())
+
+
+def _commonest_spelling(values: pd.Series) -> pd.Series:
+    """Cells are typed by people, so ``ACME`` and ``Acme`` are one brand."""
+    spellings = values.value_counts().sort_index().sort_values(ascending=False, kind="stable").index
+    commonest = spellings.to_series().groupby(fold(spellings)).transform("first")
+    return values.map(commonest).astype("string")
 
 
 def _fact_columns(table: Table, options: Options) -> list[int]:

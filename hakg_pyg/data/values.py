@@ -1,9 +1,13 @@
 """Ratings and times, as people spell them."""
 
+import re
+
 import numpy as np
 import pandas as pd
 
+from hakg_pyg.data.files import one_line
 from hakg_pyg.data.table import Table, as_text
+from hakg_pyg.errors import HAKGError
 
 _DAY_AND_MONTH = r"^(\d\d?)[./-] ?(\d\d?)[./-] ?(\d{4})"
 _FORMAT_HINT = "pass --date-format, such as %d/%m/%Y or %m/%d/%Y"
@@ -29,12 +33,13 @@ def times(table: Table) -> np.ndarray:
     if date_format is None and (numbers := _numbers(text)).notna().mean() > 0.5:
         table.require(text, numbers.notna(), "the time is not a number, as the others are")
         return numbers.to_numpy()
-    try:
-        dates = _dates(text, date_format) if date_format else _guess_dates(table, text)
-    except ValueError as error:
-        if date_format is None:
-            raise
-        table.fail(text, f"the date format {date_format!r} cannot be used: {error}")
+    if date_format is None:
+        dates = _guess_dates(table, text)
+    else:
+        try:
+            dates = _dates(text, date_format)
+        except (ValueError, re.error) as error:
+            raise HAKGError(f"the date format {date_format!r} cannot be used: {one_line(error)}") from None
     table.require(
         text, dates.notna(), f"not a date like {date_format}" if date_format else f"not a date; {_FORMAT_HINT}"
     )
@@ -42,6 +47,8 @@ def times(table: Table) -> np.ndarray:
 
 
 def _numbers(text: pd.Series) -> pd.Series:
+    grouped = text.str.fullmatch("[0-9]{1,3}([,. \u00a0\u202f'][0-9]{3}){2,}")
+    text = text.mask(grouped, text[grouped].str.replace("[^0-9]", "", regex=True))
     # A comma before three digits may group thousands, so only one before one or two is read as a decimal point.
     text = text.str.replace(r"^([-+]?\d+),(\d\d?)$", r"\1.\2", regex=True)
     return text.where(text.str.fullmatch(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")).astype("float64")

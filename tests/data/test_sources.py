@@ -1,0 +1,71 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from hakg_pyg.data import describe, from_frames, load
+from hakg_pyg.errors import HAKGError
+
+SALES = "user,item\nu,a\nu,b\n"
+
+
+def real(name):
+    path = Path(os.environ.get("HAKG_DATA", "")) / name
+    if "HAKG_DATA" not in os.environ or not path.is_dir():
+        pytest.skip(f"HAKG_DATA has no {name}")
+    return load(path)
+
+
+def test_files_and_frames_agree(folder, contents):
+    path = folder(
+        interactions_csv=SALES, triples_csv="head,relation,tail\na,r,a\n", items_csv="item,year\na,1990\nb,\n"
+    )
+    frames = [pd.read_csv(path / f"{name}.csv") for name in ("interactions", "triples", "items")]
+    assert contents(from_frames(*frames)) == contents(load(path))
+
+
+@pytest.mark.parametrize(
+    ("files", "options", "message"),
+    [
+        ({}, {}, "holds no interactions.csv"),
+        ({"interactions.csv": SALES, "interactions.tsv": SALES}, {}, "both"),
+        ({"interactions.csv": SALES}, {"triples": "gone.csv"}, "cannot read gone.csv"),
+        ({"interactions.csv": SALES}, {"min_rating": 3}, "no 'rating' column"),
+        ({"interactions.csv": SALES}, {"hierarchical": ["genre"]}, "no relation is called 'genre'"),
+        ({}, {"tset_share": 0}, "unknown data option"),
+        ({}, {"test_share": 20}, "below 1"),
+        ({}, {"split": "date"}, "'random' or 'time'"),
+    ],
+)
+def test_wrong_sources_and_options(folder, files, options, message):
+    with pytest.raises(HAKGError, match=message):
+        load(folder(files), **options)
+
+
+def test_the_data_set_type_does_not_load_pandas():
+    code = "import sys; from hakg_pyg.data import Dataset; sys.exit('pandas' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("name", "sizes"),
+    [
+        ("lastfm-small", (1872, 3846, 21173, 15518)),
+        ("music", (1872, 3846, 21173, 15518)),
+        ("dbbook", (5576, 2680, 65961, 134223)),
+        ("alibaba-subset", (16427, 20051, 111861, 84336)),
+    ],
+)
+def test_real_sizes(name, sizes):
+    dataset = real(name)
+    assert tuple(describe(dataset)["sizes"][key] for key in ("users", "items", "pairs", "triples")) == sizes
+    assert dataset.entity_ids == list(map(str, range(dataset.num_entities)))
+
+
+def test_movielens_has_titles_and_both_kinds_of_facts(facts):
+    dataset = real("ml-100k")
+    assert (dataset.num_users, dataset.num_items, dataset.entity_names[0]) == (943, 1682, "Toy Story")
+    assert {"class", "release_year", "film.film.actor"} <= {kind for head, kind, _ in facts(dataset) if head == "1"}
