@@ -1,3 +1,8 @@
-from hakg_pyg.datasets.power_law import SIZES, generate
+"""The paper's data sets, a generated shop, and random graphs for benchmarks."""
 
-__all__ = ["SIZES", "generate"]
+from hakg_pyg.datasets.names import resolve
+from hakg_pyg.datasets.power_law import SIZES, generate
+from hakg_pyg.datasets.published import AlibabaIFashion, LastFM, Yelp2018
+from hakg_pyg.datasets.shop import demo
+
+__all__ = ["SIZES", "AlibabaIFashion", "LastFM", "Yelp2018", "demo", "generate", "resolve"]

@@ -1,0 +1,24 @@
+"""What a command's DATA argument stands for."""
+
+from pathlib import Path
+from typing import Any
+
+from hakg_pyg.data import Dataset, load
+from hakg_pyg.data.options import File
+from hakg_pyg.datasets.published import AlibabaIFashion, LastFM, Yelp2018
+from hakg_pyg.datasets.shop import demo
+from hakg_pyg.errors import HAKGError
+
+_PUBLISHED = {published.name: published for published in (AlibabaIFashion, Yelp2018, LastFM)}
+
+
+def resolve(source: File, *, root: File = "data", **options: Any) -> Dataset:
+    """Loads a path or, if there is no such path, a built-in set. Downloads go to ``root/NAME/raw``."""
+    if Path(source).expanduser().exists():
+        return load(source, **options)
+    name = str(source).lower()
+    if name == "demo":
+        return demo(**options)
+    if name in _PUBLISHED:
+        return _PUBLISHED[name].read(Path(root) / name, **options)
+    raise HAKGError(f"{source}: no such file or folder, nor a built-in set ({', '.join(_PUBLISHED)}, demo)")

@@ -1,0 +1,56 @@
+"""A generated shop. Its products, brands and customers are all made up."""
+
+from itertools import product
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from hakg_pyg.data import Dataset, from_frames
+
+_CATEGORIES = {
+    "Camping": {"Tents": "Tent", "Backpacks": "Backpack", "Lanterns": "Lantern", "Hammocks": "Hammock"},
+    "Kitchen": {"Kettles": "Kettle", "Pans": "Pan", "Knives": "Knife", "Blenders": "Blender"},
+    "Audio": {"Headphones": "Headphones", "Speakers": "Speaker", "Radios": "Radio", "Turntables": "Turntable"},
+    "Clothing": {"Jackets": "Jacket", "Boots": "Boots", "Sweaters": "Sweater", "Hats": "Hat"},
+    "Garden": {"Planters": "Planter", "Spades": "Spade", "Hoses": "Hose", "Benches": "Bench"},
+    "Office": {"Desks": "Desk", "Chairs": "Chair", "Lamps": "Lamp", "Notebooks": "Notebook"},
+}
+_BRAND_STARTS = ["Pine", "Copper", "Echo", "Wool", "Fern", "Quill"]  # one for each department
+_BRAND_ENDS = ["vane", "loft", "spire", "forge", "nook"]
+_STYLES = ["Classic", "Compact", "Deluxe", "Recycled", "Rugged"]
+_USERS = 1500
+
+
+def demo(seed: int = 0, **options: Any) -> Dataset:
+    """1,500 generated customers and 600 products, with brands, styles, and categories within departments.
+
+    A customer favours two categories, a brand and a style, so the facts do predict purchases. The ids start with
+    ``demo-`` to mark the data as generated. ``options`` are those of :func:`~hakg_pyg.data.from_frames`.
+    """
+    rng = np.random.default_rng(seed)
+    items = pd.DataFrame(
+        [
+            (f"{start}{end} {style} {noun}", start + end, category, style, department)
+            for start, (department, categories) in zip(_BRAND_STARTS, _CATEGORIES.items(), strict=True)
+            for (category, noun), end, style in product(categories.items(), _BRAND_ENDS, _STYLES)
+        ],
+        columns=["name", "brand", "category", "style", "department"],
+    )
+    items["item"] = [f"demo-item-{number + 1}" for number in range(len(items))]
+
+    # Tastes are the traits of two favourite products.
+    main, second = rng.integers(len(items), size=(2, _USERS))
+    liking = rng.normal(0, 0.6, len(items)) + rng.gumbel(size=(_USERS, len(items)))
+    traits = [("department", main, 1.5), ("category", main, 2), ("brand", main, 2), ("style", main, 1.5)]
+    for column, favourite, weight in [*traits, ("category", second, 3.5)]:
+        codes = pd.factorize(items[column])[0]
+        liking += weight * (codes[favourite, None] == codes)
+    counts = 6 + rng.geometric(0.1, _USERS)
+    users, ranks = np.nonzero(np.arange(len(items)) < counts[:, None])
+    bought = items["item"].to_numpy()[np.argsort(-liking)[users, ranks]]
+    interactions = pd.DataFrame({"user": np.char.add("demo-user-", (users + 1).astype(str)), "item": bought})
+
+    tree = pd.DataFrame({"head": "category:" + items["category"], "relation": "part_of", "tail": items["department"]})
+    options = {"hierarchical": ["category", "part_of"]} | options
+    return from_frames(interactions, tree.drop_duplicates(), items.drop(columns="department"), **options)
