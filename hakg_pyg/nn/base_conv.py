@@ -46,8 +46,9 @@ class BallConv(MessagePassing):
 
     def _set_jittable_templates(self, raise_on_error: bool = False) -> None:
         """Keep the generic ``propagate``. PyG's generated one is fixed per class, which breaks subclasses."""
-        if raise_on_error:
-            raise NotImplementedError(f"'{type(self).__name__}' does not support TorchScript; use torch.compile")
+
+    def __prepare_scriptable__(self) -> None:
+        raise NotImplementedError(f"'{type(self).__name__}' does not support TorchScript; use torch.compile")
 
     @property
     def decomposed_layers(self) -> int:
@@ -106,6 +107,9 @@ class BallConv(MessagePassing):
         num_dst = counts[i]
         if not isinstance(ends, ops.Graph):
             ends = ops.Graph.build(ends[j], ends[i], num_src, num_src if num_dst is None else num_dst)
+            if not ends.order:  # sorting checks them otherwise
+                ops.check_index("edge_index", ends.src, ends.num_src)
+                ops.check_index("edge_index", ends.dst, ends.num_dst)
 
         # Half precision overflows near the boundary, so the layer computes in float32.
         wide = torch.float64 if pair[j].dtype == torch.float64 else torch.float32

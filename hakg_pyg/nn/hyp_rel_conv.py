@@ -107,13 +107,15 @@ class HypRelConv(BallConv):
         else:
             head = tail if inputs.target is inputs.source else self._tangent(inputs.target)
         edge_type, edge_weight = self._edge_data(inputs, is_sparse(edge_index), edge_type, edge_weight)
+        fusable = self._fusable(HypRelConv, tail)
+        if not isinstance(edge_index, ops.Graph) and not (fusable and graph.order):  # the kernels check for themselves
+            ops.check_index("edge_type", edge_type, self.num_relations)
 
-        if self._fusable(HypRelConv, tail):
+        if fusable:
             relation, scale = self.relation.to(tail.dtype), self._mean_scale(graph, tail.dtype)
             from_head = self.translate == "head"
             out = ops.relation_sum(tail, head, relation, self.ball.c, graph, edge_type, edge_weight, scale, from_head)
         else:
-            ops.check_index("edge_type", edge_type, self.num_relations)
             out = self._propagate(graph, tail, head, edge_type=edge_type, edge_weight=edge_weight)
         out = out + head if self.residual else out
         return (self.ball.expmap0(out) if self.on_ball else out).to(inputs.dtype)

@@ -11,7 +11,7 @@ MAX_SIZE = 2**31 - 1  # the kernels number nodes and edges with 32 bits
 
 
 class Graph(NamedTuple):
-    """Edges from ``src`` to ``dst``. Make one with ``Graph.build``, which checks the indices.
+    """Edges from ``src`` to ``dst``. Make one with ``Graph.build``, which checks the indices that kernels will read.
 
     On the kernel path ``order`` holds (row offsets, other end, edge number) sorted by target, then the same by source,
     and lists only the kept edges. On the portable path it is empty, and ``keep`` masks edges so that no shape depends
@@ -59,8 +59,8 @@ class Graph(NamedTuple):
 
 
 def check_index(name: str, index: Tensor, size: int) -> None:
-    """Refuse an index outside ``range(size)``. Other devices check in their own kernels, without a host round trip."""
-    if index.numel() and index.device.type == "cpu" and not torch.compiler.is_compiling():
+    """Refuse an index outside ``range(size)``. This waits for the device, so a training step calls it only on the CPU."""
+    if index.numel() and not index.is_meta and not torch.compiler.is_compiling():
         low, high = (int(bound) for bound in index.aminmax())
         if low < 0 or high >= size:
             raise IndexError(f"'{name}' holds the index {low if low < 0 else high}, outside the range [0, {size})")
