@@ -6,7 +6,7 @@ import warnings
 import torch
 from torch import Tensor
 
-from hakg_pyg.geometry.scalar import artanh_ratio, max_radius, shrink, tanh_ratio
+from hakg_pyg.geometry.scalar import artanh_ratio, boundary, clamped_tanh_ratio, shrink, tanh_ratio
 
 with warnings.catch_warnings():
     warnings.simplefilter("ignore")  # geoopt raises dozens of TorchScript deprecations on import
@@ -46,11 +46,11 @@ class Ball(geoopt.PoincareBall):
         return torch.tensor(self.initial_c, dtype=torch.float64) if self.log_c is None else self.log_c.exp()
 
     def projx(self, x: Tensor, *, dim: int = -1) -> Tensor:
-        return x * shrink(self.c * _square(x, dim), max_radius(x.dtype))
+        return x * shrink(self.c * _square(x, dim), boundary(x.dtype).radius)
 
     def expmap0(self, u: Tensor, *, dim: int = -1, project: bool = True) -> Tensor:
-        x = u * tanh_ratio(self.c * _square(u, dim))
-        return self.projx(x, dim=dim) if project else x
+        square = self.c * _square(u, dim)
+        return u * (clamped_tanh_ratio(square, boundary(u.dtype)) if project else tanh_ratio(square))
 
     def logmap0(self, x: Tensor, *, dim: int = -1) -> Tensor:
         return x * artanh_ratio(self.c * _square(x, dim))

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from hakg_pyg.geometry.scalar import Scalar, artanh_ratio, shrink, tanh_ratio
+from hakg_pyg.geometry.scalar import Boundary, Scalar, artanh_ratio, clamped_tanh_ratio, shrink, tanh_ratio
 
 
 class _Vector(NamedTuple):
@@ -22,20 +22,24 @@ class _Vector(NamedTuple):
         return _Vector({axis: part * factor for axis, part in self.parts.items()}, self.square * factor * factor)
 
 
-def message_coefficients(gram: Sequence[Scalar], radius: Scalar, from_head: bool, xp: Any = torch) -> list[Scalar]:
+def message_coefficients(gram: Sequence[Scalar], limit: Boundary, from_head: bool, xp: Any = torch) -> list[Scalar]:
     """Map ``(hh, tt, rr, ht, hr, tr)``, each times the curvature, to ``(a, b, c)``.
 
-    The message is ``log_h(t ⊕ r)``, or ``log_h(exp_h(t) ⊕ exp_h(r))`` with ``from_head``. Points are clamped to
-    ``radius`` wherever geoopt clamps them.
+    The message is ``log_h(t ⊕ r)``, or ``log_h(exp_h(t) ⊕ exp_h(r))`` with ``from_head``. Points are clamped
+    wherever geoopt clamps them.
     """
     hh, tt, rr, ht, hr, tr = gram
     matrix = ((hh, ht, hr), (ht, tt, tr), (hr, tr, rr))
 
     def exp0(v: _Vector) -> _Vector:
-        return v.times(tanh_ratio(v.square, xp))
+        return v.times(clamped_tanh_ratio(v.square, limit, xp))
+
+    def exp(x: _Vector, v: _Vector) -> _Vector:
+        v = v.times(1 / (1 - x.square))
+        return clamp(add(x, v.times(tanh_ratio(v.square, xp))))
 
     def clamp(x: _Vector) -> _Vector:
-        return x.times(shrink(x.square, radius, xp))
+        return x.times(shrink(x.square, limit.radius, xp))
 
     def add(x: _Vector, y: _Vector) -> _Vector:
         xy = sum([p * q * matrix[i][j] for i, p in x.parts.items() for j, q in y.parts.items()])
@@ -51,12 +55,8 @@ def message_coefficients(gram: Sequence[Scalar], radius: Scalar, from_head: bool
         return _Vector(parts, gap * scale)
 
     h, t, r = _Vector({0: 1.0}, hh), _Vector({1: 1.0}, tt), _Vector({2: 1.0}, rr)
-    head = clamp(exp0(h))
-    room = 1 - head.square
-    if from_head:
-        tail, relation = add(head, exp0(t.times(1 / room))), add(head, exp0(r.times(1 / room)))
-    else:
-        tail, relation = exp0(t), exp0(r)
-    step = add(head.times(-1.0), clamp(add(clamp(tail), clamp(relation))))
-    length = room * artanh_ratio(step.square, xp)
+    head = exp0(h)
+    tail, relation = (exp(head, t), exp(head, r)) if from_head else (exp0(t), exp0(r))
+    step = add(head.times(-1.0), clamp(add(tail, relation)))
+    length = (1 - head.square) * artanh_ratio(step.square, xp)
     return [step.parts[axis] * length for axis in range(3)]

@@ -1,10 +1,11 @@
 """The two scalar functions behind the exponential and logarithmic maps, as smooth functions of a squared norm.
 
 Working from the square avoids the kink of a norm at zero, which is where geoopt's gradients go wrong. ``xp`` supplies
-``where``, ``sqrt``, ``exp`` and ``log``: it is ``torch``, or the kernel generator in ``ops.kernels.lanes``.
+``where``, ``sqrt``, ``exp``, ``log`` and ``detach``: it is ``torch``, or the kernel generator in ``ops.kernels.lanes``.
 """
 
-from typing import Any
+import math
+from typing import Any, NamedTuple
 
 import torch
 
@@ -17,9 +18,23 @@ _ARTANH = (1.0, 1 / 3, 1 / 5, 1 / 7, 1 / 9, 1 / 11, 1 / 13, 1 / 15)
 _ARTANH_LIMIT = (1 - 1e-7) ** 2  # geoopt's
 
 
-def max_radius(dtype: torch.dtype) -> float:
-    """The radius, in the unit ball, to which points are clamped. These are geoopt's margins."""
-    return 1 - 1e-5 if dtype == torch.float64 else 1 - 4e-3
+class Boundary(NamedTuple):
+    """Where points are clamped, in the unit ball."""
+
+    radius: Scalar
+    tangent: Scalar  # the norm of a tangent vector that lands on that radius
+    escape: Scalar  # 1 if clamped vectors get a gradient along their length, else 0
+
+
+def boundary(dtype: torch.dtype) -> Boundary:
+    """geoopt's margins.
+
+    A clamped vector's true gradient has no part along its length, so it could never come back inside, and that is
+    where a default ``nn.Embedding`` starts. In float32 it gets the gradient of a vector just inside the clamp. In
+    float64, the dtype for checking gradients, they are exact.
+    """
+    radius, escape = (1 - 1e-5, 0.0) if dtype == torch.float64 else (1 - 4e-3, 1.0)
+    return Boundary(radius, math.atanh(radius), escape)
 
 
 def polynomial(x: Scalar, terms: tuple[float, ...]) -> Scalar:
@@ -52,3 +67,10 @@ def shrink(square: Scalar, radius: Scalar, xp: Any = torch) -> Scalar:
     """The factor that brings a point with this squared norm within ``radius``."""
     outside = square > radius * radius
     return xp.where(outside, radius / xp.sqrt(xp.where(outside, square, 1.0)), 1.0)
+
+
+def clamped_tanh_ratio(square: Scalar, limit: Boundary, xp: Any = torch) -> Scalar:
+    """The factor that takes a tangent vector at the origin to its point, clamped."""
+    exact = shrink(square, limit.tangent, xp)
+    factor = exact + (xp.detach(exact) - exact) * limit.escape
+    return factor * tanh_ratio(square * factor * factor, xp)

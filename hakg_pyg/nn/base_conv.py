@@ -36,7 +36,9 @@ class BallConv(MessagePassing):
     def __init__(self, curvature: float, learn_curvature: bool, on_ball: bool, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         if self.node_dim not in (-2, 0):
-            raise ValueError(f"'node_dim' must be -2 or 0, since the last dimension is the ball's (got {self.node_dim})")
+            raise ValueError(
+                f"'node_dim' must be -2 or 0, since the last dimension is the ball's (got {self.node_dim})"
+            )
         self.ball = Ball(curvature, learn_curvature)
         self.on_ball = on_ball
 

@@ -5,12 +5,14 @@ from hakg_pyg.ops.dense import product, top_k
 from hakg_pyg.ops.gate import gate
 from hakg_pyg.ops.graph import Graph, check_index
 from hakg_pyg.ops.history import History
-from hakg_pyg.ops.masks import masked_gram, normalize, random_keep, random_mask, unpack
+from hakg_pyg.ops.masks import SMALLEST_NORM, masked_gram, normalize, random_keep, random_mask, unpack
 from hakg_pyg.ops.products import aggregate, edge_dot
 from hakg_pyg.ops.relation import relation_messages, relation_sum
 from hakg_pyg.ops.softmax import negative_logsumexp
+from hakg_pyg.ops.tap import tap
 
 __all__ = [
+    "SMALLEST_NORM",
     "Graph",
     "History",
     "aggregate",
@@ -26,6 +28,7 @@ __all__ = [
     "random_mask",
     "relation_messages",
     "relation_sum",
+    "tap",
     "top_k",
     "unpack",
 ]

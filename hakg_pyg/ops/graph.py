@@ -59,7 +59,7 @@ class Graph(NamedTuple):
 
 
 def check_index(name: str, index: Tensor, size: int) -> None:
-    """Refuse an index outside ``range(size)``. This waits for the device, so a training step calls it only on the CPU."""
+    """Refuse an index outside ``range(size)``. It waits for the device, so steps call it only on the CPU."""
     if index.numel() and not index.is_meta and not torch.compiler.is_compiling():
         low, high = (int(bound) for bound in index.aminmax())
         if low < 0 or high >= size:

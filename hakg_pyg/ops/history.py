@@ -18,7 +18,7 @@ class History:
         self.keys = keys if bool((keys.diff() > 0).all()) else keys.unique()
         self.items = self.keys % num_items
         self.ptr = torch.searchsorted(self.keys, torch.arange(num_users + 1, device=keys.device) * num_items)
-        self.degree = self.ptr.diff()
+        self.degree, self._every = self.ptr.diff(), torch.arange(num_items, device=keys.device)
 
     def of(self, user: int) -> Tensor:
         return self.items[self.ptr[user] : self.ptr[user + 1]]
@@ -30,18 +30,23 @@ class History:
             return torch.zeros_like(keys, dtype=torch.bool)
         return self.keys[torch.searchsorted(self.keys, keys).clamp(max=len(self.keys) - 1)] == keys
 
-    def columns(self, items: Tensor) -> Tensor:
+    def _columns(self, items: Tensor) -> Tensor:
         """Each item's position among the distinct ``items``, or -1."""
         positions = torch.arange(len(items), device=items.device)
         return items.new_full((self.num_items,), -1).index_copy_(0, items, positions)
 
-    def hide_(self, scores: Tensor, users: Tensor, items: Tensor, columns: Tensor) -> Tensor:
-        """Set ``scores[users, items]`` to minus infinity where the user has the item. Pass ``columns(items)`` too."""
+    def hide_(self, scores: Tensor, users: Tensor, items: Tensor | None = None) -> Tensor:
+        """Set ``scores[users, items]`` to minus infinity where the user has the item. The items are distinct, and by
+        default all of them."""
+        columns = self._every if items is None else self._columns(items)
+        items = self._every if items is None else items
         if not use_kernels(scores):
             return scores.masked_fill_(self.contains(users[:, None], items), -torch.inf)
         from hakg_pyg.ops.kernels import edges, launch
 
         check_index("users", users, self.num_users)
+        if len(scores) != len(users) or scores.size(1) < len(items):
+            raise ValueError("'scores' needs a row for each user and a column for each item")
         arrays = map(launch.array, (users, self.ptr, self.items, columns))
         launch.run_range(edges.fill_neighbours, len(users), *arrays, scores.detach().numpy())
         return scores

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from hakg_pyg.geometry.gram import message_coefficients
-from hakg_pyg.geometry.scalar import max_radius
+from hakg_pyg.geometry.scalar import boundary
 from hakg_pyg.ops.graph import Graph, check_index
 from hakg_pyg.ops.products import check_rows, restore_graph
 
@@ -48,7 +48,7 @@ def relation_messages(
     wide = torch.float32 if h.device.type == "mps" else torch.float64
     squares = [(x * x).sum(1)[index] for x, index in ((head, dst), (tail, src), (relation, edge_type))]
     gram = [entry.to(wide) * curvature for entry in (*squares, (h * t).sum(1), (h * r).sum(1), (t * r).sum(1))]
-    a, b, c = (part.to(h.dtype)[:, None] for part in message_coefficients(gram, max_radius(h.dtype), from_head))
+    a, b, c = (part.to(h.dtype)[:, None] for part in message_coefficients(gram, boundary(h.dtype), from_head))
     return (a * h).addcmul(b, t).addcmul(c, r)
 
 
@@ -64,7 +64,7 @@ def _kernel_arguments(inputs: tuple) -> tuple:
         launch.run_range(products.squares, len(tables[index]), tables[index], squares[index])
     edges = tuple(launch.array(x) for x in (*order[:3], edge_type))
     factors = launch.optional(weight, tail), launch.optional(scale, tail)
-    return edges, (*tables, *squares), *factors, float(curvature), max_radius(tail.dtype), from_head
+    return edges, (*tables, *squares), *factors, (float(curvature), *boundary(tail.dtype)), from_head
 
 
 @torch.library.custom_op("hakg::relation_sum", mutates_args=())

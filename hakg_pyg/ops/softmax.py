@@ -28,11 +28,11 @@ class _LogSumExp(torch.autograd.Function):
     def forward(
         ctx: Any, queries: Tensor, keys: Tensor, bias: Tensor, users: Tensor, items: Tensor, history: History
     ) -> Tensor:
-        columns, lowest = history.columns(items), torch.finfo(queries.dtype).min
+        lowest = torch.finfo(queries.dtype).min
         size = max(64, (_BLOCK if queries.is_cpu else 64 * _BLOCK) // len(keys))
 
         def block(queries: Tensor, keys: Tensor, rows: slice) -> tuple[Tensor, Tensor]:
-            logits = history.hide_(product(queries[rows], keys, bias), users[rows], items, columns)
+            logits = history.hide_(product(queries[rows], keys, bias), users[rows], items)
             peak = logits.amax(1).clamp_min_(lowest)
             return logits.sub_(peak[:, None]).exp_(), peak
 

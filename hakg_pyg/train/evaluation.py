@@ -18,9 +18,8 @@ def inner_product(users: Tensor, items: Tensor) -> Scorer:
 
 def rank(score: Scorer, users: Tensor, seen: ops.History, k: int) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
     """Yield blocks of (users, best scores, their items), without seen items. Short lists end in -1."""
-    every = torch.arange(seen.num_items, device=users.device)
     for block in users.split(max(32, _BLOCK // seen.num_items)) if len(users) else ():
-        yield block, *ops.top_k(seen.hide_(score(block), block, every, every), k)
+        yield block, *ops.top_k(seen.hide_(score(block), block), k)
 
 
 @dataclass(frozen=True)

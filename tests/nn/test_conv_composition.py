@@ -114,7 +114,9 @@ def test_first_and_second_derivatives(translate):
 
     def run(x, relation, log_c, weight):
         parameters = {"relation": relation, "ball.log_c": log_c}
-        return collab(torch.func.functional_call(conv, parameters, (x, edge_index, edge_type, weight)), edge_index, weight)
+        return collab(
+            torch.func.functional_call(conv, parameters, (x, edge_index, edge_type, weight)), edge_index, weight
+        )
 
     inputs = [(0.3 * torch.randn(shape, dtype=torch.float64)).requires_grad_() for shape in ((4, 3), (2, 3), (), (7,))]
     assert torch.autograd.gradcheck(run, inputs)
@@ -169,9 +171,14 @@ class Encoded(torch.utils.data.Dataset):
 
 @pytest.mark.parametrize("start", ["fork", "spawn"])
 def test_loader_workers(start):
-    conv, graph = HypRelConv(6, 3), (0.2 * torch.randn(20, 6), torch.randint(20, (2, 50_000)), torch.ones(50_000).long())
+    conv, graph = (
+        HypRelConv(6, 3),
+        (0.2 * torch.randn(20, 6), torch.randint(20, (2, 50_000)), torch.ones(50_000).long()),
+    )
     expected = conv(*graph)  # starts the thread pool before the fork
-    loader = torch.utils.data.DataLoader(Encoded(conv, graph), num_workers=1, multiprocessing_context=start, timeout=120)
+    loader = torch.utils.data.DataLoader(
+        Encoded(conv, graph), num_workers=1, multiprocessing_context=start, timeout=120
+    )
     torch.testing.assert_close(next(iter(loader))[0], expected)
 
 

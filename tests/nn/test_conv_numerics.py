@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 
 from benchmarks import plain
-from hakg_pyg.geometry.scalar import max_radius
+from hakg_pyg.geometry.scalar import boundary
 from hakg_pyg.nn import HypCollabConv, HypRelConv
 
 EDGE, KIND = torch.tensor([[1], [0]]), torch.tensor([0])
@@ -48,7 +48,7 @@ def check(vectors, c, dtype, tolerance, hooked):
     x, conv.relation.data, direction = vectors[:2].clone().requires_grad_(), vectors[2:], [0.3, -0.5, 0.8]
     out, c = conv(x, EDGE, KIND)[0], conv.ball.c.item()
     found = torch.autograd.grad(out @ out.new_tensor(direction), [x, conv.relation, conv.ball.log_c])
-    value, slopes = exact(vectors, c, direction, max_radius(dtype))
+    value, slopes = exact(vectors, c, direction, boundary(dtype).radius)
     slopes[9] *= c
     scale = min(1, vectors.abs().max().item())
     torch.testing.assert_close(out.double(), value, rtol=tolerance, atol=tolerance * scale)
@@ -110,3 +110,22 @@ def test_the_boundary_clamp_is_geoopts():
     conv, x, edges = HypRelConv(64, 1), torch.randn(50, 64), torch.randint(50, (2, 200))
     expected = plain.relation_conv(x, conv.relation, edges, torch.zeros(200).long())
     torch.testing.assert_close(conv(x, edges), expected, rtol=1e-2, atol=1e-4)
+
+
+def test_paths_agree_past_the_boundary(assert_same):
+    conv, x, edges = HypRelConv(64, 1), torch.randn(50, 64, requires_grad=True), torch.randint(50, (2, 200))
+    fused = conv(x, edges)
+    conv.register_message_forward_hook(lambda *_: None)
+    assert_same(fused, conv(x, edges), [x, conv.relation], 1e-4)
+
+
+def test_a_default_embedding_comes_off_the_boundary_and_learns():
+    embedding, conv, edges = torch.nn.Embedding(40, 64), HypRelConv(64, 1), torch.randint(40, (2, 300))
+    target, optimizer = 0.04 * torch.randn(40, 64), torch.optim.Adam([embedding.weight, conv.relation], lr=0.03)
+    for _ in range(250):
+        loss = F.mse_loss(conv(embedding.weight, edges), target) / target.square().mean()
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
+    assert loss < 0.1
+    assert embedding.weight.norm(dim=1).mean() < 3.1

@@ -83,6 +83,9 @@ class Trace:
             (b, lambda g: self.where(condition, 0.0, g)),
         )
 
+    def detach(self, x: Lane) -> Lane:
+        return Lane(self, x.value)
+
     def sqrt(self, x: Lane) -> Lane:
         value = call(self.builder, f"llvm.sqrt.v{LANES}f64", _REAL, x.value)
         root: Lane = self.record(value, (x, lambda g: g * 0.5 / root))

@@ -10,6 +10,7 @@ import numpy as np
 from numpy import ndarray
 
 from hakg_pyg.geometry.gram import message_coefficients
+from hakg_pyg.geometry.scalar import Boundary
 from hakg_pyg.ops.kernels.lanes import LANES, Lane, Trace, vectorised
 from hakg_pyg.ops.kernels.launch import first_at_least, kernel, row_span
 from hakg_pyg.ops.kernels.strips import AHEAD, RUN, WIDTH, fma, load, prefetch, store, total, widen_add, zeros
@@ -17,13 +18,14 @@ from hakg_pyg.ops.kernels.strips import AHEAD, RUN, WIDTH, fma, load, prefetch, 
 BLOCK = 64  # edges whose scalars are worked out together, while their vectors stay in the first-level cache
 
 # Rows of the table of scalars: the Gram entries and settings, then for the backward pass the gradient's inner products.
-HH, TT, RR, HT, HR, TR, CURVATURE, RADIUS, GH, GT, GR = range(11)
-FORWARD_ABC = 8
-ABC, D_GRAM, D_CURVATURE = 11, 14, 20
+HH, TT, RR, HT, HR, TR, CURVATURE, RADIUS, TANGENT, ESCAPE, GH, GT, GR = range(13)
+FORWARD_ABC = 10
+ABC, D_GRAM, D_CURVATURE = 13, 16, 22
 
 
 def _forward(from_head: bool, xp: Trace, table: list[Lane]) -> list[Lane]:
-    return message_coefficients([entry * table[CURVATURE] for entry in table[:6]], table[RADIUS], from_head, xp)
+    gram = [entry * table[CURVATURE] for entry in table[:CURVATURE]]
+    return message_coefficients(gram, Boundary(*table[RADIUS:GH]), from_head, xp)
 
 
 def _backward(from_head: bool, xp: Trace, table: list[Lane]) -> list[Lane]:
@@ -65,12 +67,12 @@ def _inner_products(
 @kernel
 def coefficients(
     part: int, start: int, stop: int, edges: tuple, vectors: tuple, weight: ndarray, scale: ndarray,
-    curvature: float, radius: float, from_head: bool, out: ndarray,
+    settings: tuple, from_head: bool, out: ndarray,
 ) -> None:  # fmt: skip
     """Write each edge's weighted (a, b, c)."""
     ids, table, heads = edges[2], np.zeros((FORWARD_ABC + 3, BLOCK)), np.empty(BLOCK, np.int64)
     for at in range(BLOCK):
-        table[CURVATURE, at], table[RADIUS, at] = curvature, radius
+        table[CURVATURE, at], table[RADIUS, at], table[TANGENT, at], table[ESCAPE, at] = settings
     row = first_at_least(edges[0], start + 1) - 1
     for begin in range(start, stop, BLOCK):
         count = min(BLOCK, stop - begin)
@@ -87,14 +89,14 @@ def coefficients(
 @kernel
 def gradients(
     part: int, start: int, stop: int, edges: tuple, vectors: tuple, weight: ndarray, scale: ndarray,
-    curvature: float, radius: float, from_head: bool, grad: ndarray,
+    settings: tuple, from_head: bool, grad: ndarray,
     for_head: ndarray, for_tail: ndarray, d_relation: ndarray, d_weight: ndarray, d_curvature: ndarray,
 ) -> None:  # fmt: skip
     """Write the scalars from which ``combine`` makes the heads' and tails' gradients, and sum the other gradients."""
     (ptr, other, ids, kind), (head, tail, relation) = edges, vectors[:3]
     table, heads, sums = np.zeros((D_CURVATURE + 1, BLOCK)), np.empty(BLOCK, np.int64), d_relation[part]
     for at in range(BLOCK):
-        table[CURVATURE, at], table[RADIUS, at] = curvature, radius
+        table[CURVATURE, at], table[RADIUS, at], table[TANGENT, at], table[ESCAPE, at] = settings
     row, by_curvature = first_at_least(ptr, start + 1) - 1, 0.0
     for begin in range(start, stop, BLOCK):
         count = min(BLOCK, stop - begin)

@@ -1,0 +1,89 @@
+"""The processes that train one model together under ``torchrun``. Alone, a process is a group of one."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TypeVar
+
+import torch
+import torch.distributed as dist
+
+from hakg_pyg.errors import HAKGError
+from hakg_pyg.train.evaluation import Evaluation
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Group:
+    device: torch.device
+    rank: int = 0
+    size: int = 1
+
+    def by_first(self, action: Callable[[], T]) -> T:
+        """Only the first process acts, which makes it the one writer. All get its result, or its error."""
+        if self.size == 1:
+            return action()
+        box: list = [None]
+        if self.rank == 0:
+            try:
+                box[0] = action()
+            except (HAKGError, OSError) as error:
+                box[0] = error
+        dist.broadcast_object_list(box)
+        if isinstance(box[0], Exception):
+            raise box[0]
+        return box[0]
+
+    def wrap(self, module: torch.nn.Module) -> torch.nn.Module:
+        if self.size == 1:
+            return module
+        return torch.nn.parallel.DistributedDataParallel(module, broadcast_buffers=False)
+
+    def mean(self, value: torch.Tensor) -> float:
+        if self.size > 1:
+            dist.all_reduce(value)
+        return float(value) / self.size
+
+    def shard(self, users: torch.Tensor) -> torch.Tensor:
+        return users.tensor_split(self.size)[self.rank]
+
+    def gather(self, part: Evaluation) -> Evaluation:
+        """Join the processes' evaluations of their shards."""
+        if self.size == 1:
+            return part
+        parts: list = [None] * self.size
+        dist.all_gather_object(parts, part)
+        fields = ("users", "top", "hits", "relevant")
+        return Evaluation(part.k, *(torch.cat([getattr(each, name) for each in parts]) for name in fields))
+
+
+def choose_device(name: str | torch.device | None) -> torch.device:
+    if name is None:
+        return torch.device(f"cuda:{os.environ.get('LOCAL_RANK', 0)}" if torch.cuda.is_available() else "cpu")
+    try:
+        return torch.empty(0, device=name).device
+    except (RuntimeError, AssertionError) as error:
+        raise HAKGError(f"Cannot use the device {name!r}: {str(error).splitlines()[0]}") from None
+
+
+@contextmanager
+def join_group(device: torch.device) -> Iterator[Group]:
+    if int(os.environ.get("WORLD_SIZE", 1)) == 1:
+        yield Group(device)
+        return
+    if device.type == "cuda":
+        torch.cuda.set_device(device)
+    ours = not dist.is_initialized()
+    if ours:
+        dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
+    try:
+        yield Group(device, dist.get_rank(), dist.get_world_size())
+    except RuntimeError as error:
+        if not isinstance(error, dist.DistError) and "gloo" not in str(error):
+            raise
+        raise HAKGError("Another training process has stopped. Run the same command with --resume.") from error
+    finally:
+        if ours:
+            dist.destroy_process_group()
