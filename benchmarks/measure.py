@@ -51,3 +51,8 @@ def read(source: str, scale: float = 1) -> Dataset:
     return generate(
         **{name: size if name == "relations" else int(size * scale) for name, size in SIZES[source].items()}
     )
+
+
+def reset_peak() -> None:
+    if Path("/proc/self/clear_refs").exists():
+        Path("/proc/self/clear_refs").write_text("5")

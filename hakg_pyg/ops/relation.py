@@ -7,6 +7,7 @@ from torch import Tensor
 
 from hakg_pyg.geometry.gram import message_coefficients
 from hakg_pyg.geometry.scalar import boundary
+from hakg_pyg.ops.backend import differentiable_gradients
 from hakg_pyg.ops.graph import Graph, check_index
 from hakg_pyg.ops.products import check_rows, restore_graph
 
@@ -148,18 +149,17 @@ def _save(ctx: Any, inputs: tuple, output: Tensor) -> None:
 def _backward(ctx: Any, grad: Tensor) -> tuple:
     saved, needed = ctx.saved_tensors, ctx.needs_input_grad[:5]
     inputs, (scale, edge_type, src, dst), order = saved[:5], saved[5:9], list(saved[9:])
-    if torch.is_grad_enabled():  # a second derivative is coming, and only torch operations can give it
-        # Views keep the two roles apart when one tensor is both the tails and the heads.
-        tail, head, relation, curvature, weight = inputs = [x if x is None else x.view_as(x) for x in inputs]
+    if torch.is_grad_enabled():
         keep = torch.zeros_like(src, dtype=torch.bool).index_fill(0, order[2][: int(order[0][-1])].long(), True)
         graph = restore_graph(src, dst, order)._replace(order=[], keep=keep)
-        out = relation_sum(tail, head, relation, curvature, graph, edge_type, weight, scale, ctx.from_head)
-        wanted = [x for x, need in zip(inputs, needed, strict=True) if need]
-        found = iter(torch.autograd.grad(out, wanted, grad, create_graph=True))
-        gradients = [next(found) if need else None for need in needed]
+
+        def again(tail: Tensor, head: Tensor, relation: Tensor, curvature: Tensor, weight: Tensor | None) -> Tensor:
+            return relation_sum(tail, head, relation, curvature, graph, edge_type, weight, scale, ctx.from_head)
+
+        gradients = differentiable_gradients(again, inputs, needed, grad)
     else:
         every = _gradients(*inputs, scale, edge_type, order, ctx.from_head, grad)
-        gradients = [x if need else None for x, need in zip(every, needed, strict=True)]
+        gradients = tuple(x if need else None for x, need in zip(every, needed, strict=True))
     return *gradients, None, None, None, None, [None] * 6, None
 
 

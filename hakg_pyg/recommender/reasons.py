@@ -24,6 +24,8 @@ def explain(
     totals, count = (behaviour + attribute.sum(1)).tolist(), state.net.structure.num_relations
     keys = facts.entities * 2 * count + facts.relations
 
+    is_new = target >= state.net.structure.num_items
+
     rows: list[tuple] = []
     for place in sorted(range(len(history)), key=lambda place: -totals[place]):
         item = int(history[place])
@@ -47,7 +49,11 @@ def explain(
 
     for kind, value, text in (
         ("profile", totals[-1], "the user's own trained embedding"),
-        ("popularity", float(vector[-1]), f"the popularity of {name}"),
+        (
+            "popularity",
+            float(vector[-1]),
+            f"the popularity of {name}" + " (borrowed from items that share its facts)" * is_new,
+        ),
     ):
         if value:
             rows.append((kind, None, None, None, value, value, text))

@@ -142,7 +142,7 @@ class Recommender:
             (item, other), relation = (head, tail) if head in facts else (tail, head), self._relations.one(label)
             entity = self._entities.numbers.get(f"{self._relations.ids[relation]}:{other}")  # an item table's value
             entity = self._entities.find(other) if entity is None else entity
-            if entity is None or relation >= self.model.net.structure.num_relations:
+            if entity is None or not self._state.has_learned(entity, relation):
                 unknown.append(other)
             else:
                 facts[item].add((entity, relation + (0 if head in facts else self.model.net.structure.num_relations)))

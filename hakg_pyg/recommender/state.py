@@ -59,7 +59,16 @@ class State:
         graph = self.net.structure
         if item >= graph.num_items:
             return self.added[item - graph.num_items]
-        first, last = torch.searchsorted(graph.edge_index[1], torch.tensor([item, item + 1])).tolist()
+        return self._edges_into(item)
+
+    def has_learned(self, entity: int, relation: int) -> bool:
+        """Whether training saw both. Otherwise their embeddings are still random."""
+        graph = self.net.structure
+        return relation < graph.num_relations and (entity < graph.num_items or len(self._edges_into(entity)[0]) > 0)
+
+    def _edges_into(self, entity: int) -> Facts:
+        graph = self.net.structure
+        first, last = torch.searchsorted(graph.edge_index[1], torch.tensor([entity, entity + 1])).tolist()
         return Facts(graph.edge_index[0, first:last], graph.edge_type[first:last])
 
     @torch.no_grad()
@@ -83,16 +92,33 @@ class State:
 
     @torch.no_grad()
     def add_items(self, facts: list[Facts]) -> None:
-        """New items read their neighbours and are not read back, so no other score moves."""
+        """New items read their neighbours and are not read back, so no other score moves.
+
+        Having no users, an item borrows the behaviour and popularity of the items that share its facts. Otherwise it
+        could never compete with them.
+        """
         numbers = range(len(self.items), len(self.items) + len(facts))
         self.added += facts
         layers = torch.stack([torch.stack(self.knowledge_shares(item)).sum(1) for item in numbers], 1)
         nothing, rank = torch.zeros_like(layers[0]), self.terms.read.size(1)
         fused = [self.net.fuse(layer, knowledge, nothing) for layer, knowledge in enumerate(layers[:-1])]
-        pad = torch.nn.functional.pad
-        self.items = torch.cat([self.items, pad(ops.normalize(layers.sum(0)), (0, rank + 1))])
+        pad, borrowed = torch.nn.functional.pad, self._borrow(facts)
+        self.items = torch.cat([self.items, borrowed + pad(ops.normalize(layers.sum(0)), (0, rank + 1))])
         self.gives = torch.cat([self.gives, pad(torch.cat(fused, 1), (0, rank))])
-        self.collab = torch.cat([self.collab, nothing])
+        self.collab = torch.cat([self.collab, borrowed[:, : self.channels]])
+
+    def _borrow(self, facts: list[Facts]) -> Tensor:
+        """For each new item, the mean over its facts of the mean item with that fact, without the knowledge part."""
+        structure, graph = self.net.structure, self.net.structure.graphs().item_facts.flip()
+        known = torch.cat([self.collab, self.items[:, self.channels :]], 1)[: structure.num_items]
+        entities, source = torch.cat([each.entities for each in facts]).unique(return_inverse=True)
+        degree, is_item = graph.in_degree(), entities < structure.num_items
+        means = ops.aggregate(known, graph, dst_scale=1 / degree.clamp_min(1), rows=entities)
+        means[is_item] = known[entities[is_item]]
+        target = torch.repeat_interleave(torch.tensor([len(each.entities) for each in facts]))
+        useful = (is_item | (degree[entities] > 0))[source]
+        links = ops.Graph.build(source[useful], target[useful], len(entities), len(facts))
+        return ops.aggregate(means, links, dst_scale=1 / links.in_degree().clamp_min(1))
 
 
 def _inverse_length(x: Tensor) -> Tensor:

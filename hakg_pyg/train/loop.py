@@ -62,7 +62,7 @@ class Loop:
         """The model, or ``None`` if training diverged in its first epoch. See ``diverged``."""
         data, recipe, progress = self.data, self.recipe, self.progress
         if progress.chosen is None:
-            self._select()
+            self.select()
             if not progress.best:
                 return None
             progress.chosen = self._choose()
@@ -80,7 +80,8 @@ class Loop:
         metrics["seconds"] = time.perf_counter() - self.start
         return TrainedModel(data, recipe, self.learner.net.eval(), terms, refit, metrics)
 
-    def _select(self) -> None:
+    def select(self) -> None:
+        """Train until the validation metrics stop improving."""
         recipe, progress, learner = self.recipe, self.progress, self.learner
         terms, done = self._terms(self.data.train, recipe.prior * recipe.temperature, 0.0), progress.history
         with self._bar("train", recipe.epochs) as bar:

@@ -1,6 +1,7 @@
 """Refusing what cannot fit, and reusing what does."""
 
 import ctypes
+import mmap
 import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,7 +14,7 @@ from hakg_pyg.errors import HAKGError
 from hakg_pyg.ops.graph import MAX_SIZE
 from hakg_pyg.train.recipe import Recipe
 
-_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
+_M_TRIM_THRESHOLD, _M_MMAP_MAX, _MADV_HUGEPAGE = -1, -4, 14
 
 
 class TooLargeError(HAKGError):
@@ -61,6 +62,11 @@ def reuse_freed_memory() -> Iterator[None]:
     libc = ctypes.CDLL(None)
     libc.mallopt(_M_MMAP_MAX, 0)
     libc.mallopt(_M_TRIM_THRESHOLD, -1)
+    # Reserve address space for the heap, and ask for huge pages there: gathers otherwise wait on page-table walks.
+    libc.malloc.restype, size = ctypes.c_void_p, ctypes.c_size_t(psutil.virtual_memory().available // 2)
+    if block := libc.malloc(size):
+        libc.madvise(ctypes.c_void_p(block - block % mmap.PAGESIZE), size, _MADV_HUGEPAGE)
+        libc.free(ctypes.c_void_p(block))
     try:
         yield
     finally:

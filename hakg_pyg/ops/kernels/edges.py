@@ -55,15 +55,15 @@ def select(rows: ndarray, ptr: ndarray, other: ndarray) -> ndarray:
 @kernel
 def random_words(part: int, start: int, stop: int, seed: int, digits: ndarray, out: ndarray) -> None:
     """Words whose bits are set with the probability that has these binary digits, last digit first."""
-    for index in range(start, stop):
-        word = np.uint64(0)
-        for place in range(len(digits)):
-            z = np.uint64(seed + 16 * index + place) * np.uint64(0x9E3779B97F4A7C15)  # SplitMix64
+    words = out[start:stop]
+    words[:] = 0
+    for place in range(len(digits)):
+        for index in range(len(words)):
+            z = np.uint64(seed + 16 * (start + index) + place) * np.uint64(0x9E3779B97F4A7C15)  # SplitMix64
             z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
             z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
             z ^= z >> np.uint64(31)
-            word = word | z if digits[place] else word & z
-        out[index] = word
+            words[index] = words[index] | np.int64(z) if digits[place] else words[index] & np.int64(z)
 
 
 @kernel

@@ -13,7 +13,19 @@ from hakg_pyg.geometry.gram import message_coefficients
 from hakg_pyg.geometry.scalar import Boundary
 from hakg_pyg.ops.kernels.lanes import LANES, Lane, Trace, vectorised
 from hakg_pyg.ops.kernels.launch import first_at_least, kernel, row_span
-from hakg_pyg.ops.kernels.strips import AHEAD, RUN, WIDTH, fma, load, prefetch, store, total, widen_add, zeros
+from hakg_pyg.ops.kernels.strips import (
+    AHEAD,
+    RUN,
+    WIDTH,
+    fma,
+    load,
+    prefetch,
+    prefetch_entry,
+    store,
+    total,
+    widen_add,
+    zeros,
+)
 
 BLOCK = 64  # edges whose scalars are worked out together, while their vectors stay in the first-level cache
 
@@ -48,6 +60,8 @@ def _inner_products(
         while ptr[row + 1] <= edge:
             row += 1
         source, label, at = other[edge], kind[ids[edge]], edge - begin
+        prefetch_entry(kind, ids[min(edge + AHEAD, ptr[-1] - 1)])
+        prefetch_entry(tail_square, other[min(edge + AHEAD, ptr[-1] - 1)])
         ht = hr = tr = gh = gt = gr = zeros(head)
         for column in range(0, head.shape[1], WIDTH):
             prefetch(tail, other[min(edge + AHEAD, ptr[-1] - 1)], column)
@@ -142,6 +156,8 @@ def combine(
                 while edge < run_end:
                     ahead, at = other[min(edge + AHEAD, stop - 1)], ids[edge]
                     prefetch(far, ahead, column)
+                    prefetch_entry(scalars, ids[min(edge + AHEAD, stop - 1)] * scalars.shape[1])
+                    prefetch_entry(kind, ids[min(edge + AHEAD, stop - 1)])
                     term = fma(scalars[at, 0], mine, zeros(own))
                     term = fma(scalars[at, 1], load(far, other[edge], column), term)
                     term = fma(scalars[at, 2], load(relation, kind[at], column), term)

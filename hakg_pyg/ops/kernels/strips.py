@@ -13,7 +13,7 @@ from numba.extending import intrinsic, models, register_model
 
 WIDTH = 64
 RUN = 1024  # edges summed in registers before they join the row's total, which bounds the rounding error at hubs
-AHEAD = 12  # edges between a prefetch and its use
+AHEAD = 16  # edges between a prefetch and its use
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
 _MASK = ir.VectorType(ir.IntType(1), WIDTH)
 
@@ -91,15 +91,29 @@ def store(_: Any, matrix: Any, row: Any, column: Any, strip: Any) -> Any:
     return types.void(matrix, types.int64, types.int64, Strip(matrix.dtype)), emit
 
 
+def _prefetch(builder: Any, pointer: Any, offset: Any) -> None:
+    line = builder.bitcast(builder.gep(pointer, [offset]), cgutils.voidptr_t)
+    call(builder, "llvm.prefetch.p0", ir.VoidType(), line, _I32(0), _I32(3), _I32(1))
+
+
 @intrinsic
 def prefetch(_: Any, matrix: Any, row: Any, column: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         pointer, _ = address(context, builder, matrix, *args)
         for offset in range(0, WIDTH, 512 // matrix.dtype.bitwidth):
-            line = builder.bitcast(builder.gep(pointer, [_I64(offset)]), cgutils.voidptr_t)
-            call(builder, "llvm.prefetch.p0", ir.VoidType(), line, _I32(0), _I32(3), _I32(1))
+            _prefetch(builder, pointer, _I64(offset))
 
     return types.void(matrix, types.int64, types.int64), emit
+
+
+@intrinsic
+def prefetch_entry(_: Any, array: Any, index: Any) -> Any:
+    """Prefetch the cache line of one entry, counted through the whole of a contiguous array."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        _prefetch(builder, context.make_array(array)(context, builder, args[0]).data, args[1])
+
+    return types.void(array, types.int64), emit
 
 
 @intrinsic

@@ -1,0 +1,36 @@
+PYTHON ?= python3
+BIN := .venv/bin
+TORCH := torch==2.13.0
+CPU_WHEELS := https://download.pytorch.org/whl/cpu
+
+.PHONY: setup demo test lint sparse
+
+setup: .venv/ready
+
+# On Linux the ordinary torch wheel brings gigabytes of CUDA, so without a GPU look for the CPU build first.
+.venv/ready: setup.cfg
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	test "$$(uname)" != Linux || nvidia-smi >/dev/null 2>&1 \
+		|| $(BIN)/pip install -q --no-deps --no-index $(TORCH)+cpu 2>/dev/null \
+		|| $(BIN)/pip install -q --no-deps --retries 1 --index-url $(CPU_WHEELS) $(TORCH) || true
+	$(BIN)/pip install -q $(TORCH) -e ".[dev]"
+	touch $@
+
+demo: setup
+	@echo "The demo's shop is generated: none of its users or products are real."
+	$(BIN)/hakg train demo --out runs/demo --overwrite
+	$(BIN)/hakg recommend runs/demo --user demo-user-1 -k 5
+	$(BIN)/hakg explain runs/demo --user demo-user-1 --item demo-item-514
+
+test: setup
+	$(BIN)/pytest -q
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+# These two compile against the installed torch, so they cannot be built in isolation.
+sparse: setup
+	$(BIN)/pip install -q --upgrade setuptools wheel ninja
+	PATH="$(CURDIR)/$(BIN):$$PATH" CFLAGS=-g0 CXXFLAGS=-g0 $(BIN)/pip install --no-build-isolation -e ".[sparse]"

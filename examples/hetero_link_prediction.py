@@ -1,0 +1,46 @@
+"""A link predictor made of HeteroConv layers, on the generated demo shop."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from torch_geometric.data import HeteroData
+from torch_geometric.nn import HeteroConv
+from torch_geometric.transforms import RandomLinkSplit, ToUndirected
+
+from hakg_pyg.data import TARGET
+from hakg_pyg.datasets import demo
+from hakg_pyg.nn import HypCollabConv, HypRelConv
+
+torch.manual_seed(0)
+shop, reverse = demo(), ("item", "rev_interacts", "user")
+data = ToUndirected(merge=False)(shop.to_hetero_data())
+split = RandomLinkSplit(0.0, 0.1, disjoint_train_ratio=0.3, edge_types=TARGET, rev_edge_types=reverse)
+train, _, test = split(data)
+
+tables = torch.nn.ParameterDict({name: 0.05 * torch.randn(data[name].num_nodes, 32) for name in data.node_types})
+layers = torch.nn.ModuleList(
+    HeteroConv(
+        {
+            kind: HypCollabConv() if kind in (TARGET, reverse) else HypRelConv(32, shop.num_relations, residual=True)
+            for kind in data.edge_types
+        }
+    )
+    for _ in range(2)
+)
+
+
+def predict(graph: HeteroData) -> Tensor:
+    x = dict(tables)
+    for layer in layers:
+        x = layer(x, graph.edge_index_dict, edge_type_dict=graph.edge_type_dict)
+    user, item = graph[TARGET].edge_label_index
+    return (x["user"][user] * x["item"][item]).sum(1)
+
+
+optimizer = torch.optim.Adam([*tables.parameters(), *layers.parameters()], lr=1e-2)
+for _ in range(60):
+    optimizer.zero_grad()
+    F.binary_cross_entropy_with_logits(predict(train), train[TARGET].edge_label).backward()
+    optimizer.step()
+
+print(f"test accuracy {((predict(test) > 0) == test[TARGET].edge_label).float().mean():.3f}")
