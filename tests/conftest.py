@@ -36,3 +36,20 @@ def assert_same():
         torch.testing.assert_close(found, expected, rtol=tolerance, atol=tolerance, check_dtype=False)
 
     return check
+
+
+@pytest.fixture(scope="session")
+def shop():
+    """Two kinds of shopper, each buying within one of two brands. Some ids are chosen to cause trouble."""
+    import pandas as pd
+
+    from hakg_pyg.data import from_frames
+
+    generator = torch.Generator().manual_seed(0)
+    items = ["007", "7", "NA", "=1+1", "'=2", "\x1b[31m$x^$", *(f"i{n}" for n in range(54))]
+    rows = [(f"u{u}", items[u % 2 + 2 * i]) for u in range(60) for i in torch.randperm(30, generator=generator)[:10]]
+    facts = [(item, "brand", f"$brand^{n % 2}^$") for n, item in enumerate(items)]
+    facts += [(item, "colour", f"colour {n % 5}") for n, item in enumerate(items[:50])] + [("i0", "sequel", "i2")]
+    return from_frames(
+        pd.DataFrame(rows, columns=["user", "item"]), pd.DataFrame(facts, columns=["head", "relation", "tail"])
+    )

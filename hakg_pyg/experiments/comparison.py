@@ -17,6 +17,7 @@ from hakg_pyg.experiments.store import Store
 from hakg_pyg.files import atomic, exclusive, write_json
 from hakg_pyg.train import Recipe, built_in, load_recipe
 from hakg_pyg.train.memory import TooLargeError, reuse_freed_memory
+from hakg_pyg.train.recipe import NAMES
 
 GEOMETRIES: dict[str, dict[str, Any]] = {
     "Euclidean": {"curvature": 0.0, "learn_curvature": False},
@@ -46,6 +47,9 @@ def compare(
     if data.valid.size(1) == 0 or data.test.size(1) == 0:
         raise HAKGError("A comparison needs validation pairs to tune on and test pairs to judge by.")
     names = [name for entry in methods for name in entry.split(",")] if methods else [*BASELINES, recipe]
+    for name in names:
+        if name not in BASELINES and name.split("+")[0] not in NAMES and not Path(name.split("+")[0]).is_file():
+            raise HAKGError(f"The method {name!r} is not a recipe file or one of {', '.join([*BASELINES, *NAMES])}.")
     recipes = {name: load_recipe(name).but(**settings or {}) for name in (*names, recipe) if name not in BASELINES}
     out, base = Path(out), recipes[recipe]
     with exclusive(out), reuse_freed_memory():

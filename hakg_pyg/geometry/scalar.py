@@ -1,7 +1,7 @@
 """The two scalar functions behind the exponential and logarithmic maps, as smooth functions of a squared norm.
 
 Working from the square avoids the kink of a norm at zero, which is where geoopt's gradients go wrong. ``xp`` supplies
-``where``, ``sqrt``, ``exp``, ``log`` and ``detach``: it is ``torch``, or the kernel generator in ``ops.kernels.lanes``.
+``where``, ``sqrt``, ``exp`` and so on: it is ``torch``, or the kernel generator in ``ops.kernels.lanes``.
 """
 
 import math

@@ -5,8 +5,6 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from hakg_pyg import ops
-from hakg_pyg.geometry import cone_violation
-from hakg_pyg.geometry.scalar import boundary, clamped_tanh_ratio
 
 
 def contrastive_loss(positive: Tensor, negative: Tensor, margin: float, per_channel: bool = False) -> Tensor:
@@ -38,6 +36,4 @@ def cone_violations(x: Tensor, hierarchy: ops.Graph, c: Tensor | float = 1.0, ke
         words = ops.random_mask(*shape, keep, x.device)
     else:
         words = torch.full((shape[0], -(-shape[1] // 64)), -1, device=x.device)
-    yy, xx, xy, full_y, full_x = ops.masked_gram(x, hierarchy, words)
-    of_x, of_y = (clamped_tanh_ratio(c * square, boundary(x.dtype)) for square in (full_x, full_y))
-    return cone_violation(xx * of_x * of_x, yy * of_y * of_y, xy * of_x * of_y, c)
+    return ops.cone_violations(x, hierarchy, words, torch.as_tensor(c))

@@ -1,11 +1,12 @@
 """The operations that carry the model's cost. Each runs fused kernels on the CPU and torch operations elsewhere."""
 
 from hakg_pyg.ops.backend import portable
+from hakg_pyg.ops.cones import cone_violations
 from hakg_pyg.ops.dense import product, top_k
 from hakg_pyg.ops.gate import gate
 from hakg_pyg.ops.graph import Graph, check_index
 from hakg_pyg.ops.history import History
-from hakg_pyg.ops.masks import SMALLEST_NORM, masked_gram, normalize, random_keep, random_mask, unpack
+from hakg_pyg.ops.masks import SMALLEST_NORM, normalize, random_keep, random_mask, unpack
 from hakg_pyg.ops.products import aggregate, edge_dot
 from hakg_pyg.ops.relation import relation_messages, relation_sum
 from hakg_pyg.ops.softmax import negative_logsumexp
@@ -17,9 +18,9 @@ __all__ = [
     "History",
     "aggregate",
     "check_index",
+    "cone_violations",
     "edge_dot",
     "gate",
-    "masked_gram",
     "negative_logsumexp",
     "normalize",
     "portable",

@@ -1,4 +1,4 @@
-"""Random masks, packed 64 to a word, and the two operations that read them."""
+"""Random masks, packed 64 to a word, and dropout with normalisation."""
 
 from typing import Any
 
@@ -8,7 +8,6 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from hakg_pyg.ops.backend import use_kernels
-from hakg_pyg.ops.graph import Graph
 
 SMALLEST_NORM = 1e-12
 
@@ -81,35 +80,3 @@ class _Normalize(torch.autograd.Function):
         out = grad.new_empty(grad.shape)
         launch.run_range(rows.normalize_backward, len(out), *map(launch.array, (*ctx.saved_tensors, grad, out)))
         return out, None
-
-
-def masked_gram(x: Tensor, graph: Graph, words: Tensor) -> Tensor:
-    """For each edge with ends a (source) and b: aa, bb and ab in the edge's subspace, then aa and bb in full."""
-    if graph.order:
-        return _MaskedGram.apply(x, graph, words)
-    a, b, kept = x.index_select(0, graph.src), x.index_select(0, graph.dst), unpack(words, x.size(1))
-    return torch.stack([product.sum(1) for product in (a * a * kept, b * b * kept, a * b * kept, a * a, b * b)])
-
-
-class _MaskedGram(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, x: Tensor, graph: Graph, words: Tensor) -> Tensor:
-        from hakg_pyg.ops.kernels import launch, products
-
-        ctx.save_for_backward(x, words)
-        ctx.order, out = graph.order, x.new_empty(5, len(words))
-        launch.run_range(products.masked_gram, len(words), *map(launch.array, (x, graph.src, graph.dst, words, out)))
-        return out
-
-    @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None]:
-        from hakg_pyg.ops.kernels import launch, products
-
-        x, words = ctx.saved_tensors
-        shared = [launch.array(tensor) for tensor in (x, words, grad.t())]
-        first, second = (
-            launch.run_rows(products.masked_gram_backward, ptr, x, other.numpy(), ids.numpy(), *shared, side)
-            for side, (ptr, other, ids) in enumerate((ctx.order[3:], ctx.order[:3]))
-        )
-        return first.add_(second), None, None

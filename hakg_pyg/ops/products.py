@@ -24,6 +24,8 @@ def aggregate(
     if rows is not None:
         return _aggregate_rows(x, graph, weight, src_scale, dst_scale, rows)
     if graph.order:
+        if weight is not None and weight.requires_grad:  # so that dropped edges get no gradient
+            weight = graph.edge_factor(weight, x.dtype)
         return _aggregate(x, graph.src, graph.dst, graph.order, weight, src_scale, dst_scale)
     messages = (x if src_scale is None else x * src_scale[:, None]).index_select(0, graph.src)
     factor = graph.edge_factor(weight, x.dtype)

@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from hakg_pyg.errors import HAKGError
 
+NAMES = "default", "paper", "released"
 _FOLDER = Path(__file__).with_name("recipes")
 Share = Annotated[float, Field(ge=0, lt=1)]
 Weight = Annotated[float, Field(ge=0)]
@@ -92,7 +93,7 @@ def load_recipe(source: "str | Path | Recipe" = "default", **settings: Any) -> R
     if isinstance(source, Recipe):
         return source.but(**settings)
     name, *extras = [str(source)] if Path(source).is_file() else str(source).split("+")
-    known = name in ("default", "paper", "released")
+    known = name in NAMES
     try:
         values = tomllib.loads((_FOLDER / f"{name}.toml" if known else Path(name)).read_text(encoding="utf-8-sig"))
     except FileNotFoundError:
@@ -100,7 +101,7 @@ def load_recipe(source: "str | Path | Recipe" = "default", **settings: Any) -> R
     except (OSError, ValueError) as error:
         raise HAKGError(f"Cannot read the recipe {name}: {error}") from None
     base = str(values.pop("base", "default"))
-    if base.split("+")[0] not in ("default", "paper", "released"):
+    if base.split("+")[0] not in NAMES:
         raise HAKGError(f"The base of {name} must be default, paper or released, not {base!r}.")
     groups = built_in("presets") | built_in("ablations")
     for extra in extras:

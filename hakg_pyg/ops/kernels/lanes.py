@@ -20,6 +20,7 @@ LANES = 16
 _REAL, _WORD = ir.VectorType(ir.DoubleType(), LANES), ir.VectorType(ir.IntType(64), LANES)
 _EXP = tuple(1 / math.factorial(n) for n in range(13))
 _LOG = tuple(2 / (2 * n + 1) for n in range(11))
+_ASIN = tuple(math.comb(2 * n, n) / (4**n * (2 * n + 1)) for n in range(23))
 _LN2 = math.log(2)
 
 Slope = Callable[["Lane"], "Lane"]  # maps the gradient of a result to that of one operand
@@ -110,6 +111,14 @@ class Trace:
         whole = Lane(self, build.sitofp(build.trunc(exponent, ir.VectorType(ir.IntType(32), LANES)), _REAL))
         z = (rest - 1.0) / (rest + 1.0)
         return self.record((whole * _LN2 + z * polynomial(z * z, _LOG)).value, (x, lambda g: g / x))
+
+    def asin(self, x: Lane) -> Lane:
+        sign = self.where(x < 0.0, -1.0, 1.0)
+        far = x * sign > 0.5  # there the series is slow, and the half-angle formula brings the argument back
+        z = self.where(far, self.sqrt((1 - x * sign) * 0.5), x * sign)
+        series = z * polynomial(z * z, _ASIN)
+        value = sign * self.where(far, math.pi / 2 - series * 2.0, series)
+        return self.record(value.value, (x, lambda g: g / self.sqrt(1 - x * x)))
 
     def pull_back(self, outputs: list[Lane], gradients: list[Lane], inputs: list[Lane]) -> list[Lane]:
         found = dict(zip(outputs, gradients, strict=True))

@@ -3,7 +3,7 @@
 from numpy import ndarray
 
 from hakg_pyg.ops.kernels.launch import kernel, row_span
-from hakg_pyg.ops.kernels.strips import AHEAD, RUN, WIDTH, fma, load, masked, prefetch, store, total, zeros
+from hakg_pyg.ops.kernels.strips import AHEAD, RUN, WIDTH, fma, load, prefetch, store, total, zeros
 
 
 @kernel
@@ -49,42 +49,3 @@ def squares(part: int, start: int, stop: int, x: ndarray, out: ndarray) -> None:
         for column in range(0, x.shape[1], WIDTH):
             products = fma(load(x, row, column), load(x, row, column), products)
         out[row] = total(products)
-
-
-@kernel
-def masked_gram(
-    part: int, start: int, stop: int, x: ndarray, i: ndarray, j: ndarray, words: ndarray, out: ndarray
-) -> None:
-    """For each pair of rows (a, b): aa, bb and ab within the pair's subspace, then aa and bb in full."""
-    for edge in range(start, stop):
-        aa = bb = ab = full_a = full_b = zeros(x)
-        for column in range(0, x.shape[1], WIDTH):
-            prefetch(x, i[min(edge + AHEAD, stop - 1)], column)
-            prefetch(x, j[min(edge + AHEAD, stop - 1)], column)
-            a, b, word = load(x, i[edge], column), load(x, j[edge], column), words[edge, column // WIDTH]
-            full_a, full_b = fma(a, a, full_a), fma(b, b, full_b)
-            a, b = masked(a, word), masked(b, word)
-            aa, bb, ab = fma(a, a, aa), fma(b, b, bb), fma(a, b, ab)
-        out[0, edge], out[1, edge], out[2, edge] = total(aa), total(bb), total(ab)
-        out[3, edge], out[4, edge] = total(full_a), total(full_b)
-
-
-@kernel
-def masked_gram_backward(
-    part: int, start: int, stop: int, ptr: ndarray, out: ndarray,
-    other: ndarray, ids: ndarray, x: ndarray, words: ndarray, grad: ndarray, side: int,
-) -> None:  # fmt: skip
-    """The gradient for each pair's first (``side`` 0) or second row. ``grad`` is ``[pairs, 5]``."""
-    first, last = row_span(ptr, start, stop)
-    for row in range(max(first - 1, 0), last):
-        slot = row if row >= first else len(ptr) - 1 + part
-        for column in range(0, x.shape[1], WIDTH):
-            result, own = zeros(x), load(x, row, column)
-            for edge in range(max(ptr[row], start), min(ptr[row + 1], stop)):
-                prefetch(x, other[min(edge + AHEAD, stop - 1)], column)
-                pair = ids[edge]
-                word = words[pair, column // WIDTH]
-                result = fma(2 * grad[pair, 3 + side], own, result)
-                result = fma(2 * grad[pair, side], masked(own, word), result)
-                result = fma(grad[pair, 2], masked(load(x, other[edge], column), word), result)
-            store(out, slot, column, result)

@@ -1,0 +1,126 @@
+import csv
+import dataclasses
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+from hakg_pyg.errors import HAKGError
+from hakg_pyg.recommender import Recommender, write_table
+from hakg_pyg.text import escape_cell, printable, unescape_cell
+from hakg_pyg.train import train
+from hakg_pyg.train.terms import fit_terms
+
+PARTS = ["behaviour", "attribute", "blend", "popularity"]
+
+
+@pytest.fixture(scope="module")
+def models(shop):
+    names = "default", "paper", "released", "default+single"
+    found = {name: train(shop, None, name, progress=False, device="cpu", channels=16, epochs=8) for name in names}
+    found["default"] = dataclasses.replace(
+        found["default"], terms=fit_terms(shop.train, 60, 60, 8, prior=0.2, blend=0.3)
+    )
+    return found
+
+
+@pytest.fixture
+def recommender(models):
+    return Recommender(models["default"])
+
+
+def test_lists(recommender, shop):
+    everyone, own = recommender.recommend(k=5), recommender.history("u3")
+    assert len(own) == 10  # training, validation and our own test pairs
+    assert len(everyone) == 5 * 60 and everyone["rank"].tolist() == [1, 2, 3, 4, 5] * 60
+    np.testing.assert_allclose(everyone[PARTS].sum(axis=1), everyone.score, atol=1e-5)
+    assert recommender.recommend("u3", 5)["item"].tolist() == everyone[everyone.user == "u3"]["item"].tolist()
+    assert set(recommender.recommend("u3", 10**12)["item"]) == set(shop.item_ids) - set(own)
+    assert recommender.recommend(["u3"], allow=["i0", "i2", *own], deny="i2")["item"].tolist() == ["i0"]
+    assert recommender.recommend("u3", allow=[]).empty and recommender.recommend([]).empty
+    assert len(recommender.recommend("u3", 100, hide_seen=False)) == 60
+    assert all(
+        shop.item_ids.index(item) != shop.item_ids.index("i0") for item in recommender.similar_items("i0")["item"]
+    )
+    assert int(recommender.similar_items("i0", 1)["item"][0].strip("i")) % 2 == 0
+
+
+def test_a_given_test_split_stays_hidden(models, shop):
+    model = dataclasses.replace(models["default"], data=dataclasses.replace(shop, test_given=True))
+    assert len(Recommender(model).history("u3")) == 8
+
+
+def test_errors(recommender):
+    for call, message in (
+        (lambda: recommender.recommend("nobody"), "Unknown user 'nobody'"),
+        (lambda: recommender.recommend_from(["07"]), "Unknown item '07'"),
+        (lambda: recommender.recommend_from([]), "at least one item"),
+        (lambda: recommender.recommend("u0", 0), "k must"),
+        (lambda: recommender.add_item("7", [("colour", "colour 1")]), "exists already"),
+        (lambda: recommender.add_item("new", [("smell", "colour 1")]), "Unknown relation"),
+        (lambda: recommender.add_item("new", [("colour", "octarine")]), "octarine"),
+    ):
+        with pytest.raises(HAKGError, match=message):
+            call()
+
+
+def test_a_new_user_is_computed_like_a_known_one(recommender):
+    known, new = recommender.recommend("u5"), recommender.recommend_from(recommender.history("u5") * 2)
+    pd.testing.assert_frame_equal(known.drop(columns="user"), new.drop(columns="user"), atol=1e-5)
+
+
+@pytest.mark.parametrize("name", ["default", "paper", "released", "default+single"])
+def test_reasons_add_up(models, name):
+    recommender = Recommender(models[name])
+    recommender.add_item("new", [("colour", "colour 1"), ("sequel", "i0")])
+    for item in ("i0", "i2", "i53", "new"):
+        options = {"allow": item, "hide_seen": False}
+        for row, paths in (
+            (recommender.recommend("u0", **options), recommender.explain("u0", item)),
+            (recommender.recommend_from(["i0", "new"], **options), recommender.explain_from(["i0", "new"], item)),
+        ):
+            assert paths.contribution.sum() == pytest.approx(row.score[0], abs=1e-4)
+
+
+def test_reasons_name_real_facts(recommender):
+    paths = recommender.explain_from(["i0", "i1"], "i2").query("kind.str.endswith(' fact')")
+    assert set(zip(paths.kind, paths["item"], paths.relation, paths.entity, strict=True)) == {
+        ("shared fact", "i0", "brand", "$brand^0^$"),
+        ("direct fact", "i0", "sequel", "i0"),
+    }
+
+
+def test_new_items_compete_move_nothing_and_are_saved(recommender, tmp_path):
+    before = recommender.recommend("u0", 100)
+    with pytest.warns(UserWarning, match="octarine"):
+        recommender.add_items(
+            [("even", "brand", "$brand^0^$"), ("odd", "brand", "$brand^1^$"), ("odd", "colour", "octarine")]
+        )
+    after = recommender.recommend("u0", 100).set_index("item")
+    np.testing.assert_allclose(after.score[before["item"]], before.score, atol=1e-6)
+    assert after["rank"]["even"] <= 21 < after["rank"]["odd"]
+    recommender.save(tmp_path)
+    pd.testing.assert_frame_equal(Recommender.load(tmp_path).recommend("u0", 100).set_index("item"), after)
+    with pytest.raises(HAKGError, match="already holds"):
+        recommender.save(tmp_path)
+
+
+def test_export_reproduces_the_ranking(recommender, tmp_path):
+    recommender.export(tmp_path / "vectors.npz")
+    with np.load(tmp_path / "vectors.npz") as stored:
+        top = stored["item_ids"][torch.tensor(stored["users"] @ stored["items"].T).topk(5).indices]
+    assert top.ravel().tolist() == recommender.recommend(k=5, hide_seen=False)["item"].tolist()
+
+
+def test_text_stays_text_and_round_trips(recommender, tmp_path):
+    frame = recommender.recommend("u0", 60, hide_seen=False)
+    for name in ("out.csv", "out.parquet"):
+        assert write_table(frame, tmp_path / name) == 60
+    with (tmp_path / "out.csv").open(newline="") as file:
+        cells = [row["item"] for row in csv.DictReader(file)]
+    assert "'=1+1" in cells and list(map(unescape_cell, cells)) == frame["item"].tolist()
+    assert pd.read_parquet(tmp_path / "out.parquet")["item"].tolist() == frame["item"].tolist()
+    for text in ("-5", "'-5", "-5+a", "''=x", "'a", " =x", "\tx", "@a", ""):
+        assert unescape_cell(escape_cell(text)) == text
+    assert (escape_cell("-5"), printable("a\x1b[0m\n")) == ("-5", "a\\x1b[0m\\n")

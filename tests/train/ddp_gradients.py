@@ -1,0 +1,22 @@
+"""Run under torchrun by test_distributed.py: the group's gradients against one process's on the whole batch."""
+
+import torch
+
+from hakg_pyg.datasets import demo
+from hakg_pyg.train import load_recipe
+from hakg_pyg.train.group import Group, join_group
+from hakg_pyg.train.learner import Learner
+from hakg_pyg.train.objective import batches
+
+data, cpu = demo(), torch.device("cpu")
+with join_group(cpu) as group:
+    for name in ("default", "paper", "released"):
+        gradients = []
+        for who in (group, Group(cpu)):
+            learner = Learner(data, load_recipe(name, channels=8), data.train, 0, who)
+            torch.manual_seed(0)
+            learner.objective(next(batches(data.train, 4, cpu, who.rank, who.size))).backward()
+            gradients.append([parameter.grad for parameter in learner.net.parameters()])
+        for ours, alone in zip(*gradients, strict=True):
+            assert (ours - alone).norm() <= 1e-4 * alone.norm()
+    print(f"equal in a group of {group.size}")
