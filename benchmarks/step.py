@@ -35,7 +35,8 @@ def tuned_step(data: Dataset, pairs: torch.Tensor) -> Callable[[], object]:
 def plain_step(data: Dataset, pairs: torch.Tensor) -> Callable[[], object]:
     net = build_net(data, RECIPE, pairs)  # for its parameters and edges only
     graph, optimizer = net.structure, torch.optim.Adam(net.parameters(), lr=RECIPE.lr)
-    tables, gates = [p for p in (net.user, net.collab, net.entity) if p is not None], [(g.w1, g.w2) for g in net.gates]
+    tables: list[torch.Tensor] = [table for table in (net.user, net.collab, net.entity) if table is not None]
+    gates: list = [(gate.w1, gate.w2) for gate in net.gates]
 
     def step() -> None:
         kept, facts = torch.rand(pairs.size(1)) < 0.5, torch.rand(len(graph.edge_type)) < 0.5
@@ -80,8 +81,8 @@ def time_step(name: str, source: str, steps: int) -> Timing:
         torch.set_num_threads(1)
     with reuse_freed_memory(), ops.portable() if name == "portable" else contextlib.nullcontext():
         if name.startswith("LightGCN"):
-            return measure(lightgcn_step(data, pairs, name.endswith("SparseTensor")), steps, 2)
-        return measure(tuned_step(data, pairs), min(steps, 3) if name == "portable" else steps, 3)
+            return measure(lightgcn_step(data, pairs, name.endswith("SparseTensor")), steps, 5)
+        return measure(tuned_step(data, pairs), *((min(steps, 3), 2) if name == "portable" else (steps, 10)))
 
 
 def time_evaluation(source: str) -> str:

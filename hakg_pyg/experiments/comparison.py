@@ -108,13 +108,14 @@ class _Study:
         return {"answer": _verdict(rows), "rows": rows}
 
     def ablations(self, recipe: Recipe) -> dict[str, Any]:
-        whole, rows = self._run("whole", recipe), {}
-        for name, changes in ({"whole": {}} | built_in("ablations")).items():
+        whole = self._run("whole", recipe)
+        rows = {"whole": summarise(whole, self.data)}
+        for name, changes in built_in("ablations").items():
             rows[name] = summarise(self._run(name, recipe.but(**changes)), self.data, whole)
         return rows
 
     def geometry(self, recipe: Recipe) -> dict[str, Any]:
-        rows = {}
+        rows: dict[str, Any] = {}
         for channels in (4, 8, 16, 64):
             labels = {f"{channels} channels, {name}": changes for name, changes in GEOMETRIES.items()}
             runs = [self._run(label, recipe.but(channels=channels, **changes)) for label, changes in labels.items()]

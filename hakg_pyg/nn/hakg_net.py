@@ -1,4 +1,4 @@
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import torch
 import torch.nn.functional as F
@@ -15,7 +15,7 @@ from hakg_pyg.nn.info_gate import InfoGate
 from hakg_pyg.nn.losses import cone_violations
 from hakg_pyg.nn.structure import Graphs, Structure
 
-Pairs = Tensor | HeteroData | None
+Pairs: TypeAlias = Tensor | HeteroData | None
 
 
 class Embeddings(NamedTuple):

@@ -23,7 +23,6 @@ def explain(
     attribute = shares[:, :channels] @ state.attribute_shares(target).t()
     totals, count = (behaviour + attribute.sum(1)).tolist(), state.net.structure.num_relations
     keys = facts.entities * 2 * count + facts.relations
-
     is_new = target >= state.net.structure.num_items
 
     rows: list[tuple] = []
@@ -32,7 +31,8 @@ def explain(
         own, had = state.facts(item), items.names[item]
         linked = (facts.entities == item) & (item < state.net.structure.num_items)
         shared = torch.isin(keys, own.entities * 2 * count + own.relations) & ~linked
-        paths = [("behaviour", None, None, float(behaviour[place]), f"{had} → the tastes of its users → {name}")]
+        paths: list[tuple] = []
+        paths.append(("behaviour", None, None, float(behaviour[place]), f"{had} → the tastes of its users → {name}"))
         for fact in (shared | linked).nonzero()[:, 0].tolist():
             relation, entity = int(facts.relations[fact]) % count, int(facts.entities[fact])
             label = relations.names[relation] + " (inverse)" * (int(facts.relations[fact]) >= count)

@@ -115,7 +115,7 @@ class Loop:
 
         if prior or recipe.blend_rank:
             prior, blend = choose_weights(
-                lambda *weights: sum(validate(*weights, self.sample).values()), prior, recipe.blend_rank > 0
+                lambda a, b: sum(validate(a, b, self.sample).values()), prior, recipe.blend_rank > 0
             )
         return {"prior": prior, "blend": blend, "validation": validate(prior, blend, self.users)}
 
