@@ -3,6 +3,7 @@
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+from torch_geometric import seed_everything
 from torch_geometric.data import HeteroData
 from torch_geometric.nn import HeteroConv
 from torch_geometric.transforms import RandomLinkSplit, ToUndirected
@@ -11,11 +12,12 @@ from hakg_pyg.data import TARGET
 from hakg_pyg.datasets import demo
 from hakg_pyg.nn import HypCollabConv, HypRelConv
 
-torch.manual_seed(0)
+seed_everything(0)
 shop, reverse = demo(), ("item", "rev_interacts", "user")
 data = ToUndirected(merge=False)(shop.to_hetero_data())
-split = RandomLinkSplit(0.0, 0.1, disjoint_train_ratio=0.3, edge_types=TARGET, rev_edge_types=reverse)
-train, _, test = split(data)
+split = RandomLinkSplit(0.0, 0.2, edge_types=TARGET, rev_edge_types=reverse)
+known, _, test = split(data)
+del known[TARGET].edge_label, known[TARGET].edge_label_index
 
 tables = torch.nn.ParameterDict({name: 0.05 * torch.randn(data[name].num_nodes, 32) for name in data.node_types})
 layers = torch.nn.ModuleList(
@@ -39,6 +41,7 @@ def predict(graph: HeteroData) -> Tensor:
 
 optimizer = torch.optim.Adam([*tables.parameters(), *layers.parameters()], lr=1e-2)
 for _ in range(60):
+    train = split(known)[2]  # each step hides other pairs from the layers, and predicts them
     optimizer.zero_grad()
     F.binary_cross_entropy_with_logits(predict(train), train[TARGET].edge_label).backward()
     optimizer.step()
