@@ -2,43 +2,55 @@
 
 import numpy as np
 import torch
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Circle
+from torch import Tensor
 
-from hakg_pyg.geometry import Ball, half_aperture
+from hakg_pyg.geometry import Ball, cone_violation, half_aperture
 from hakg_pyg.text import printable
 from hakg_pyg.train import TrainedModel
 
-_FAMILIES, _MEMBERS = 8, 150
+_FAMILIES, _COLUMNS, _MEMBERS = 6, 3, 200
 
 
 def draw_disk(figure: Figure, model: TrainedModel) -> None:
-    """Each family is turned to a direction of its own. A member keeps its distance from the origin and its angle to its
-    apex, so it is drawn inside the cone exactly when it is inside in all dimensions."""
-    axes, (members, apexes) = figure.subplots(), model.net.structure.hierarchy
-    axes.add_patch(Circle((0, 0), 1, fill=False, color="grey"))
-    axes.set(xlim=(-1.3, 1.3), ylim=(-1.15, 1.15), aspect="equal")
-    axes.axis("off")
-    c = model.net.relation_conv.ball.c.item()
+    """A disk for each family. A member keeps its distance from the origin and its angle to the apex, so it is drawn
+    inside the cone exactly when it is inside in all dimensions."""
+    (members, apexes), c = model.net.structure.hierarchy, model.net.relation_conv.ball.c.item()
     if len(apexes) == 0 or c == 0:
-        axes.set_title("This model has no hierarchy" if c else "This model is Euclidean")
+        figure.suptitle("This model has no hierarchy" if c else "This model is Euclidean")
         return
     points, sizes = Ball().expmap0(model.cone_entities().double() * c**0.5), apexes.bincount()
     largest = sizes.argsort(descending=True, stable=True)[: min(_FAMILIES, int((sizes > 0).sum()))].tolist()
     for place, apex in enumerate(largest):
-        family, radius = points[members[apexes == apex].unique()[:_MEMBERS]], float(points[apex].norm())
-        direction, colour = points[apex] / max(radius, 1e-12), f"C{place}"
-        along, turn = family @ direction, np.exp(2j * np.pi * place / len(largest))
-        across = family - along[:, None] * direction
-        side = torch.where(across @ torch.linalg.svd(across, full_matrices=False).Vh[0] < 0, -1, 1)
-        flat = turn * torch.complex(along, side * across.norm(dim=1)).numpy()
-        cone = turn * _cone(radius, float(half_aperture(torch.tensor(radius**2 / c), c)))
-        axes.fill(cone.real, cone.imag, color=colour, alpha=0.18, linewidth=0)
-        axes.scatter(flat.real, flat.imag, s=9, color=colour, alpha=0.7, linewidths=0)
-        axes.scatter([radius * turn.real], [radius * turn.imag], marker="*", s=170, color=colour, edgecolors="black")
-        label, align = printable(model.data.entity_names[apex])[:24], ("right", "center", "left")[round(turn.real) + 1]
-        axes.text(1.05 * turn.real, 1.06 * turn.imag, label, color=colour, ha=align, va="center", parse_math=False)
-    axes.set_title("The largest families: apexes (★), their cones and their members")
+        axes = figure.add_subplot(-(-len(largest) // _COLUMNS), min(_COLUMNS, len(largest)), place + 1)
+        family = points[members[apexes == apex].unique()]
+        inside = _draw_family(axes, points[apex], family, c, f"C{place}")
+        name = printable(model.data.entity_names[apex])[:28]
+        axes.set_title(f"{name}\n{inside:,} of {len(family):,} inside", fontsize=10, parse_math=False)
+    untrained = "" if model.recipe.cone_weight else ", trained without the cone loss"
+    figure.suptitle(f"The largest families on the Poincaré disk: apex (★), cone and members{untrained}")
+
+
+def _draw_family(axes: Axes, apex: Tensor, family: Tensor, c: float, colour: str) -> int:
+    """Draw points of the unit ball with the apex straight up, and return how many are inside its cone."""
+    radius, square = float(apex.norm()), apex.square().sum() / c
+    inside = cone_violation(square, family.square().sum(1) / c, family @ apex / c, c) == 0
+    family, direction = family[:: -(-len(family) // _MEMBERS)], apex / max(radius, 1e-12)
+    along = family @ direction
+    across = family - along[:, None] * direction
+    # Which side of the axis a member goes to is free, so it follows the direction in which they differ most.
+    spread = across - across.mean(0)
+    side = torch.where(spread @ torch.linalg.svd(spread, full_matrices=False).Vh[0] < 0, -1, 1)
+    cone = _cone(radius, float(half_aperture(square, c)))
+    axes.add_patch(Circle((0, 0), 1, fill=False, color="grey"))
+    axes.fill(cone.imag, cone.real, color=colour, alpha=0.18)
+    axes.scatter(side * across.norm(dim=1), along, s=7, color=colour, alpha=0.7, linewidths=0)
+    axes.scatter([0], [radius], marker="*", s=130, color=colour, edgecolors="black")
+    axes.set(xlim=(-1.05, 1.05), ylim=(-1.05, 1.05), aspect="equal")
+    axes.axis("off")
+    return int(inside.sum())
 
 
 def _cone(radius: float, angle: float) -> np.ndarray:

@@ -33,7 +33,7 @@ def plot_run(run: str | Path, out: str | Path | None = None) -> list[Path]:
         ("learning", _learning, (9, 3.6)),
         ("degrees", _degrees, (5.5, 4)),
         ("distance", _distance, (9, 3.6)),
-        ("disk", draw_disk, (7.5, 7)),
+        ("disk", draw_disk, (9, 6.6)),
     ):
         figure = Figure(size, layout="constrained")
         draw(figure, model)
@@ -76,9 +76,11 @@ def _trend(axes: Axes, ends: torch.Tensor, x: torch.Tensor, label: str) -> None:
     members = [bins == value for value in np.unique(bins[bins >= 0])]
     centres = [degree[chosen].mean() for chosen in members]
     low, middle, high = np.transpose([np.percentile(distance[chosen], [25, 50, 75]) for chosen in members])
-    axes.semilogx(centres, middle, ".-", label=label)
+    axes.plot(centres, middle, ".-", label=label)
     axes.fill_between(centres, low, high, alpha=0.2)
     axes.set_xlabel("interactions")
+    axes.set_xscale("log", base=2)
+    axes.xaxis.set_major_formatter("{x:g}")
     axes.legend(frameon=False)
 
 

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
 from hakg_pyg.ops.backend import use_kernels
 
@@ -49,7 +48,7 @@ def random_keep(size: int, keep: float, device: torch.device) -> Tensor:
 def normalize(x: Tensor, words: Tensor | None = None) -> Tensor:
     """Zero the channels that ``words`` drops, then scale each row to length one. A zero row stays zero."""
     if use_kernels(x) and x.dtype in (torch.float32, torch.float64) and not torch.compiler.is_compiling():
-        return _Normalize.apply(x, words)
+        return _Normalize.apply(x, words)[0]
     return _normalize(x, words)
 
 
@@ -61,8 +60,10 @@ def _normalize(x: Tensor, words: Tensor | None) -> Tensor:
 
 
 class _Normalize(torch.autograd.Function):
+    """The inverse lengths are an output too, so that second derivatives need no copy of the input."""
+
     @staticmethod
-    def forward(ctx: Any, x: Tensor, words: Tensor | None) -> Tensor:
+    def forward(ctx: Any, x: Tensor, words: Tensor | None) -> tuple[Tensor, Tensor]:
         from hakg_pyg.ops.kernels import launch, rows
 
         words = torch.empty(0, 0, dtype=torch.int64) if words is None else words
@@ -70,13 +71,17 @@ class _Normalize(torch.autograd.Function):
         arrays = launch.array(x), launch.array(words), SMALLEST_NORM, out.numpy(), inverse.numpy()
         launch.run_range(rows.normalize, len(x), *arrays)
         ctx.save_for_backward(out, words, inverse)
-        return out
+        return out, inverse
 
     @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
+    def backward(ctx: Any, grad: Tensor, d_inverse: Tensor) -> tuple[Tensor, None]:
         from hakg_pyg.ops.kernels import launch, rows
 
+        if torch.is_grad_enabled() or d_inverse.any():
+            unit, words, inverse = ctx.saved_tensors
+            along = (unit * grad).sum(1) + d_inverse * inverse
+            out = (grad - unit * along[:, None]) * inverse[:, None]
+            return out * unpack(words, out.size(1)) if len(words) else out, None
         out = grad.new_empty(grad.shape)
         launch.run_range(rows.normalize_backward, len(out), *map(launch.array, (*ctx.saved_tensors, grad, out)))
         return out, None

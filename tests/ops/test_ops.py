@@ -105,3 +105,16 @@ def test_every_part_runs_once_and_errors_surface(openmp, monkeypatch):
     assert sorted(done) == list(range(50))
     with pytest.raises(ZeroDivisionError):
         launch.run_parts(lambda part: 1 / (part - 7), 50)
+
+
+@pytest.mark.parametrize("name", ["normalize", "masked", "cones"])
+def test_second_derivatives(name):
+    x, c = (0.3 * torch.randn(6, 8).double()).requires_grad_(), torch.tensor(0.7).double().requires_grad_()
+    words, graph = ops.random_mask(6, 8, 0.7, x.device), ops.Graph.build(torch.arange(6), torch.arange(6).roll(1), 6, 6)
+
+    def function(x, c):
+        if name == "cones":
+            return ops.cone_violations(x, graph, words, c)
+        return ops.normalize(x, words if name == "masked" else None)
+
+    assert torch.autograd.gradcheck(function, (x, c)) and torch.autograd.gradgradcheck(function, (x, c))
