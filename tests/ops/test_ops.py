@@ -108,7 +108,7 @@ def test_every_part_runs_once_and_errors_surface(openmp, monkeypatch):
 
 
 @pytest.mark.parametrize("name", ["normalize", "masked", "cones"])
-def test_second_derivatives(name):
+def test_second_derivatives_of_masked_operations(name):
     x, c = (0.3 * torch.randn(6, 8).double()).requires_grad_(), torch.tensor(0.7).double().requires_grad_()
     words, graph = ops.random_mask(6, 8, 0.7, x.device), ops.Graph.build(torch.arange(6), torch.arange(6).roll(1), 6, 6)
 
