@@ -87,7 +87,10 @@ def explain(args: Namespace) -> Output:
     score, of_items = float(paths.contribution.sum()), paths["item"].notna()
     first = paths[paths["item"].isin(paths["item"][of_items].unique()[: args.top])].groupby("item").head(args.top)
     shown = pd.concat([first, paths[~of_items]])
-    lines = [f"{row.contribution:+.4f}  {printable(row.text)}" for row in shown.itertuples()]
+    lines = []
+    for row, opens in zip(shown.itertuples(), shown["item"].notna() & ~shown["item"].duplicated(), strict=True):
+        effect = f"  [without it: {score - row.effect:.4f}]" if opens else ""
+        lines.append(f"{row.contribution:+.4f}  {printable(row.text)}{effect}")
     if len(shown) < len(paths):
         lines.append(f"{score - shown.contribution.sum():+.4f}  {len(paths) - len(shown):,} other paths")
     return {"score": score, "reasons": _rows(paths, True)[0]}, "\n".join([*lines, f"{score:+.4f}  score"])

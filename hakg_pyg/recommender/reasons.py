@@ -2,7 +2,12 @@
 
 The user's vector is a sum over their items and the item's knowledge vector a sum over its facts, so their inner
 product is a sum over (item, fact) pairs. Nothing is approximated or fitted afterwards.
+
+Items are ranked by their effect, the fall in the score without them. Their share would mislead: the user's vector is
+normalised, so a long vector that points elsewhere can hold a large share and still pull the score down.
 """
+
+import math
 
 import pandas as pd
 import torch
@@ -11,7 +16,7 @@ from torch import Tensor
 from hakg_pyg.recommender.ids import Ids
 from hakg_pyg.recommender.state import State
 
-COLUMNS = ["kind", "item", "relation", "entity", "contribution", "item_total", "text"]
+COLUMNS = ["kind", "item", "relation", "entity", "contribution", "effect", "text"]
 
 
 def explain(
@@ -21,12 +26,13 @@ def explain(
     vector, facts, name = state.items[target], state.facts(target), items.names[target]
     behaviour = shares[:, :channels] @ state.collab[target] + shares[:, channels:] @ vector[channels:-1]
     attribute = shares[:, :channels] @ state.attribute_shares(target).t()
-    totals, count = (behaviour + attribute.sum(1)).tolist(), state.net.structure.num_relations
+    effects = ((shares.sum(0) - state.without_each(history, user)) @ vector[:-1]).tolist()
+    count = state.net.structure.num_relations
     keys = facts.entities * 2 * count + facts.relations
     is_new = target >= state.net.structure.num_items
 
     rows: list[tuple] = []
-    for place in sorted(range(len(history)), key=lambda place: -totals[place]):
+    for place in sorted(range(len(history)), key=lambda place: -effects[place]):
         item = int(history[place])
         own, had = state.facts(item), items.names[item]
         linked = (facts.entities == item) & (item < state.net.structure.num_items)
@@ -45,10 +51,10 @@ def explain(
         paths.append(("other facts", None, None, rest, f"{had} → facts that it does not share → {name}"))
         for kind, *fact_ids, value, text in sorted(paths, key=lambda path: -path[3]):
             if value:
-                rows.append((kind, items.ids[item], *fact_ids, value, totals[place], text))
+                rows.append((kind, items.ids[item], *fact_ids, value, effects[place], text))
 
     for kind, value, text in (
-        ("profile", totals[-1], "the user's own trained embedding"),
+        ("profile", float(behaviour[-1] + attribute[-1].sum()), "the user's own trained embedding"),
         (
             "popularity",
             float(vector[-1]),
@@ -56,5 +62,5 @@ def explain(
         ),
     ):
         if value:
-            rows.append((kind, None, None, None, value, value, text))
+            rows.append((kind, None, None, None, value, math.nan, text))
     return pd.DataFrame(rows, columns=COLUMNS)

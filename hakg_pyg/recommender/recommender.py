@@ -108,7 +108,7 @@ class Recommender:
     def explain(self, user: Id, item: Id) -> pd.DataFrame:
         """The paths that make up a score. The ``contribution`` column adds up to it.
 
-        Rows are grouped by the user's item, the one that adds most (``item_total``) first.
+        Rows are grouped by the user's item, in order of ``effect``: how far the score would fall without that item.
         """
         number = self._users.one(user)
         return self._explain(self._state.history.of(number), number, item)

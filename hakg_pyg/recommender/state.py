@@ -52,6 +52,16 @@ class State:
             part *= _inverse_length(part.sum(0))
         return shares
 
+    def without_each(self, history: Tensor, user: int | None = None) -> Tensor:
+        """A user's vector, less the prior's column, once for each item with that item left out."""
+        rows, width = self.gives[history].double(), self.net.num_layers * self.channels
+        rest = (rows.sum(0) - rows).float()
+        by_layer = rest[:, :width].unflatten(1, (-1, self.channels)) / max(len(history) - 1, 1)
+        model = (by_layer * _inverse_length(by_layer) if self.net.normalize else by_layer).sum(1)
+        if user is not None and self.net.user is not None:
+            model += self.net.user.detach()[user]
+        return torch.cat([part * _inverse_length(part) for part in (model, rest[:, width:])], 1)
+
     def new_user(self, history: Tensor) -> Tensor:
         return torch.nn.functional.pad(self.shares(history).sum(0), (0, 1), value=1.0)
 

@@ -83,6 +83,16 @@ def test_reasons_add_up(models, name):
             assert paths.contribution.sum() == pytest.approx(row.score[0], abs=1e-4)
 
 
+def test_reasons_are_ranked_by_what_removing_them_does(recommender):
+    def score(items):
+        return recommender.recommend_from(items, allow="i2").score[0]
+
+    history = {"i0", "i1", "i4", "i7", "i9"}
+    effects = recommender.explain_from(history, "i2").groupby("item", sort=False).effect.first()
+    assert effects.to_dict() == pytest.approx({x: score(history) - score(history - {x}) for x in history}, abs=1e-4)
+    assert effects.is_monotonic_decreasing
+
+
 def test_reasons_name_real_facts(recommender):
     paths = recommender.explain_from(["i0", "i1"], "i2").query("kind.str.endswith(' fact')")
     assert set(zip(paths.kind, paths["item"], paths.relation, paths.entity, strict=True)) == {
