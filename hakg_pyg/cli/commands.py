@@ -89,7 +89,7 @@ def explain(args: Namespace) -> Output:
     shown = pd.concat([first, paths[~of_items]])
     lines = []
     for row, opens in zip(shown.itertuples(), shown["item"].notna() & ~shown["item"].duplicated(), strict=True):
-        effect = f"  [without it: {score - row.effect:.4f}]" if opens else ""
+        effect = f"  [score without this item: {score - row.effect:.4f}]" if opens else ""
         lines.append(f"{row.contribution:+.4f}  {printable(row.text)}{effect}")
     if len(shown) < len(paths):
         lines.append(f"{score - shown.contribution.sum():+.4f}  {len(paths) - len(shown):,} other paths")
