@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import pyarrow as pa
 
 from hakg_pyg.data.dataset import Dataset
 from hakg_pyg.data.files import find
@@ -56,7 +57,10 @@ def load(source: File, *, split_seed: int = 0, **options: Any) -> Dataset:
     add_tables(records, {kind: read_table(kind, file, settings) for kind, file in files.items()}, settings)
     if patterns.get("items") == RECBOLE["items"] and "triples" not in files:
         add_linked_graph(records, folder, settings)
-    return build(records, settings)
+    data = build(records, settings)
+    del records
+    pa.default_memory_pool().release_unused()  # Arrow would keep the parser's memory, where training cannot use it
+    return data
 
 
 def from_frames(

@@ -8,15 +8,11 @@ from torch import Tensor
 from hakg_pyg.ops.backend import differentiable_gradients, use_kernels
 from hakg_pyg.ops.dense import product
 
-# The kernel holds 4 x 64 sums in registers, which only AVX-512 has enough of.
-_WIDE_REGISTERS = torch.backends.cpu.get_cpu_capability() == "AVX512"
-
 
 def gate(knowledge: Tensor, collab: Tensor, w1: Tensor, w2: Tensor) -> Tensor:
     """``g * knowledge + (1 - g) * collab``, where ``g = sigmoid(knowledge @ w1.T + collab @ w2.T)``."""
     if (
-        _WIDE_REGISTERS
-        and use_kernels(knowledge)
+        use_kernels(knowledge)
         and not torch.compiler.is_compiling()
         and knowledge.dim() == 2
         and knowledge.dtype == collab.dtype == w1.dtype == w2.dtype

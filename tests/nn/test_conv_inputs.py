@@ -55,6 +55,13 @@ def test_equals_geoopt(name, translate, channels, assert_same):
     assert out[-3:].eq(0).all()
 
 
+def test_whole_and_partial_strips_do_not_share_a_kernel(assert_same):
+    for channels in (64, 8, 128, 65):
+        conv, x, edge_index, edge_type = problem(channels)
+        expected = plain.relation_conv(x, conv.relation, edge_index, edge_type)
+        assert_same(conv(x, edge_index, edge_type), expected, [x, conv.relation])
+
+
 def test_threads_share_hubs(assert_same):
     conv, x, edge_index, edge_type = problem(edges=70_000)
     edge_index[0, 10_000:60_000], edge_index[1, :50_000] = 3, 7

@@ -1,5 +1,5 @@
 """numba kernels on numpy arrays. They check no index: ``ops`` validates first, and imports this package on first use.
 
-numba keys its cache on a kernel's own file. After editing ``strips``, ``lanes`` or ``geometry``, delete this folder's
-``__pycache__``.
+numba keys its cache on a kernel's own file. After editing ``strips``, ``whole``, ``lanes`` or ``geometry``, delete
+this folder's ``__pycache__``.
 """

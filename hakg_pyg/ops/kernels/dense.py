@@ -1,20 +1,22 @@
 """The gate's arithmetic. BLAS runs its tall, thin products at a fraction of the machine's speed."""
 
+import torch
 from numpy import ndarray
 
 from hakg_pyg.ops.kernels.launch import kernel
 from hakg_pyg.ops.kernels.strips import WIDTH, fma, load, store, zeros
 
 DEPTH = 64  # terms at a time, so that their rows of `b` stay in the first-level cache
+ROWS = 4 if torch.backends.cpu.get_cpu_capability() == "AVX512" else 1  # strips of sums that fit in the registers
 
 
 @kernel
 def add_product(a: ndarray, b: ndarray, out: ndarray, fresh: bool) -> None:
-    """``out += a @ b``, or ``out = a @ b`` if ``fresh``. Four rows of the result are held in registers."""
+    """``out += a @ b``, or ``out = a @ b`` if ``fresh``."""
     last = len(out) - 1
     for first in range(0, len(b), DEPTH):
         for column in range(0, b.shape[1], WIDTH):
-            for i in range(0, len(out), 4):
+            for i in range(0, len(out), ROWS):
                 j, k, m = min(i + 1, last), min(i + 2, last), min(i + 3, last)
                 p = q = r = s = zeros(b)
                 if first or not fresh:
@@ -24,9 +26,10 @@ def add_product(a: ndarray, b: ndarray, out: ndarray, fresh: bool) -> None:
                     p, q = fma(a[i, term], row, p), fma(a[j, term], row, q)
                     r, s = fma(a[k, term], row, r), fma(a[m, term], row, s)
                 store(out, i, column, p)
-                store(out, j, column, q)
-                store(out, k, column, r)
-                store(out, m, column, s)
+                if ROWS == 4:  # otherwise the compiler drops these sums
+                    store(out, j, column, q)
+                    store(out, k, column, r)
+                    store(out, m, column, s)
 
 
 @kernel

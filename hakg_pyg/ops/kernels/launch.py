@@ -11,6 +11,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from hakg_pyg.ops.kernels.whole import mark_whole
+
 _GRAIN = 8192  # rows or edges: below this, waking a thread costs more than it saves
 _PARTS_PER_THREAD = 4
 _Worker = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
@@ -92,7 +94,7 @@ def run_parts(task: Callable[[int], None], parts: int) -> None:
 
 def run_range(function: Any, size: int, *args: Any, parts: int | None = None) -> None:
     """Call ``function(part, start, stop, *args)`` over equal slices of ``range(size)``."""
-    count = parts or count_parts(size)
+    count, args = parts or count_parts(size), mark_whole(args)
     run_parts(lambda part: function(part, size * part // count, size * (part + 1) // count, *args), count)
 
 

@@ -11,9 +11,10 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
-WIDTH = 64
+from hakg_pyg.ops.kernels.whole import WIDTH, WholeType
+
 RUN = 1024  # edges summed in registers before they join the row's total, which bounds the rounding error at hubs
-AHEAD = 16  # edges between a prefetch and its use
+AHEAD = 24  # edges between a prefetch and its use
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
 _MASK = ir.VectorType(ir.IntType(1), WIDTH)
 
@@ -54,7 +55,7 @@ def _access(context: Any, builder: Any, signature: Any, args: Any) -> tuple[Any,
     pointer, left = address(context, builder, kind, *args[:3])
     lanes = ir.VectorType(_I32, WIDTH)(list(range(WIDTH)))
     mask = builder.icmp_signed("<", lanes, splat(builder, builder.trunc(left, _I32), WIDTH))
-    whole = builder.icmp_signed(">=", left, _I64(WIDTH))
+    whole = cgutils.true_bit if isinstance(kind, WholeType) else builder.icmp_signed(">=", left, _I64(WIDTH))
     return vector, builder.bitcast(pointer, vector.as_pointer()), whole, mask, f"v{WIDTH}f{kind.dtype.bitwidth}"
 
 
