@@ -14,6 +14,7 @@ from hakg_pyg.files import exclusive
 from hakg_pyg.recommender import Recommender
 from hakg_pyg.train import TrainedModel, storage, train
 from hakg_pyg.train.learner import Learner
+from hakg_pyg.train.loop import Loop
 
 SETTINGS = {"progress": False, "device": "cpu", "channels": 8, "epochs": 4}
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -36,6 +37,12 @@ def interrupt(data, out, monkeypatch, after, **options):
     ("recipe", "after"), [("default", 3), ("default", 20), ("default", 33), ("default", 44), ("released", 2)]
 )
 def test_resume_gives_the_same_bits(shop, tmp_path, monkeypatch, recipe, after):
+    validate = Loop._validate
+
+    def prefer_epoch_two(loop, *args):  # on data this small the best epoch is noise, and it sets the refit's length
+        return {name: value + (loop.learner.epoch == 2) for name, value in validate(loop, *args).items()}
+
+    monkeypatch.setattr(Loop, "_validate", prefer_epoch_two)
     whole = train(shop, None, recipe, **SETTINGS)
     interrupt(shop, tmp_path, monkeypatch, after, recipe=recipe)
     for _ in range(2):  # the second time, the run is already finished
