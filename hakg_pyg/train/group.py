@@ -3,8 +3,9 @@
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TypeVar
+from weakref import WeakSet
 
 import torch
 import torch.distributed as dist
@@ -20,6 +21,7 @@ class Group:
     device: torch.device
     rank: int = 0
     size: int = 1
+    wrappers: WeakSet[torch.nn.Module] = field(default_factory=WeakSet, compare=False, repr=False)
 
     def by_first(self, action: Callable[[], T]) -> T:
         """Only the first process acts, which makes it the one writer. All get its result, or its error."""
@@ -39,7 +41,9 @@ class Group:
     def wrap(self, module: torch.nn.Module) -> torch.nn.Module:
         if self.size == 1:
             return module
-        return torch.nn.parallel.DistributedDataParallel(module, broadcast_buffers=False)
+        wrapper = torch.nn.parallel.DistributedDataParallel(module, broadcast_buffers=False)
+        self.wrappers.add(wrapper)
+        return wrapper
 
     def mean(self, value: torch.Tensor) -> float:
         if self.size > 1:
@@ -78,12 +82,17 @@ def join_group(device: torch.device) -> Iterator[Group]:
     ours = not dist.is_initialized()
     if ours:
         dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
+    group = Group(device, dist.get_rank(), dist.get_world_size())
     try:
-        yield Group(device, dist.get_rank(), dist.get_world_size())
+        yield group
     except RuntimeError as error:
         if not isinstance(error, dist.DistError) and "gloo" not in str(error):
             raise
         raise HAKGError("Another training process has stopped. Run the same command with --resume.") from error
     finally:
+        # A wrapper's reducer must not be the process group's last owner. It would wait for gloo's threads while holding
+        # the interpreter's lock, which they may need to finish.
+        for wrapper in list(group.wrappers):
+            vars(wrapper).clear()
         if ours:
             dist.destroy_process_group()

@@ -1,5 +1,7 @@
 """Run under torchrun by test_distributed.py: the group's gradients against one process's on the whole batch."""
 
+from pathlib import Path
+
 import torch
 
 from hakg_pyg.datasets import demo
@@ -20,3 +22,7 @@ with join_group(cpu) as group:
         for ours, alone in zip(*gradients, strict=True):
             assert (ours - alone).norm() <= 1e-4 * alone.norm()
     print(f"equal in a group of {group.size}")
+    survivor = group.wrap(torch.nn.Linear(2, 2))
+
+# Leaving the group stops gloo's threads even while a wrapper lives. Left to the wrapper, stopping them can deadlock.
+assert not any("gloo_runloop" in name.read_text() for name in Path("/proc/self/task").glob("*/comm"))
