@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+WIDE_REGISTERS = torch.backends.cpu.get_cpu_capability() == "AVX512"
 _fused = True
 
 

@@ -5,8 +5,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from hakg_pyg.ops.backend import differentiable_gradients, use_kernels
+from hakg_pyg.ops.backend import WIDE_REGISTERS, differentiable_gradients, use_kernels
 from hakg_pyg.ops.dense import product
+
+_NARROW_WINS = (64, 128)  # without AVX-512, torch's own products are faster at other channel counts
 
 
 def gate(knowledge: Tensor, collab: Tensor, w1: Tensor, w2: Tensor) -> Tensor:
@@ -15,6 +17,7 @@ def gate(knowledge: Tensor, collab: Tensor, w1: Tensor, w2: Tensor) -> Tensor:
         use_kernels(knowledge)
         and not torch.compiler.is_compiling()
         and knowledge.dim() == 2
+        and (WIDE_REGISTERS or knowledge.size(1) in _NARROW_WINS)
         and knowledge.dtype == collab.dtype == w1.dtype == w2.dtype
         and w1.dtype in (torch.float32, torch.float64)
     ):

@@ -38,7 +38,7 @@ def test_normalize(channels, assert_same):
     assert not torch.autograd.grad(ops.normalize(0 * x).sum(), x)[0].any()
 
 
-@pytest.mark.parametrize(("rows", "channels"), [(0, 3), (1, 3), (131, 64), (70, 128), (5000, 70)])
+@pytest.mark.parametrize(("rows", "channels"), [(0, 3), (1, 3), (131, 64), (70, 128), (5000, 64), (5000, 70)])
 def test_gate(rows, channels, assert_same):
     inputs = e, c, w1, w2 = table(rows, channels), table(rows, channels), *table(2, channels, channels) / 8
     share = torch.sigmoid(e @ w1.t() + c @ w2.t())

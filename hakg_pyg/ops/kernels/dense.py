@@ -1,13 +1,13 @@
 """The gate's arithmetic. BLAS runs its tall, thin products at a fraction of the machine's speed."""
 
-import torch
 from numpy import ndarray
 
+from hakg_pyg.ops.backend import WIDE_REGISTERS
 from hakg_pyg.ops.kernels.launch import kernel
 from hakg_pyg.ops.kernels.strips import WIDTH, fma, load, store, zeros
 
 DEPTH = 64  # terms at a time, so that their rows of `b` stay in the first-level cache
-ROWS = 4 if torch.backends.cpu.get_cpu_capability() == "AVX512" else 1  # strips of sums that fit in the registers
+ROWS = 4 if WIDE_REGISTERS else 1  # strips of sums that fit in the registers
 
 
 @kernel
