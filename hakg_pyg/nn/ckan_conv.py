@@ -6,6 +6,7 @@ from torch import Tensor
 from hakg_pyg import ops
 from hakg_pyg.nn.inputs import per_edge
 from hakg_pyg.nn.weighted_conv import (
+    Linear,
     Queries,
     WeightedConv,
     glorot,
@@ -33,11 +34,11 @@ class CKANConv(WeightedConv):
         super().__init__()
         self.relation = glorot(num_relations, channels)
         self.mlp = torch.nn.Sequential(
-            torch.nn.Linear(2 * channels, channels, bias=False),
+            Linear(2 * channels, channels, bias=False),
             torch.nn.ReLU(),
-            torch.nn.Linear(channels, channels, bias=False),
+            Linear(channels, channels, bias=False),
             torch.nn.ReLU(),
-            torch.nn.Linear(channels, 1, bias=False),
+            Linear(channels, 1, bias=False),
             torch.nn.Sigmoid(),
         )
         self.reset_parameters()

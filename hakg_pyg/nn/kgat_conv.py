@@ -1,11 +1,10 @@
 from typing import Any
 
-import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from hakg_pyg.nn.inputs import per_edge
-from hakg_pyg.nn.weighted_conv import WeightedConv
+from hakg_pyg.nn.weighted_conv import Linear, WeightedConv
 
 
 class KGATConv(WeightedConv):
@@ -27,8 +26,8 @@ class KGATConv(WeightedConv):
 
     def __init__(self, in_channels: int, out_channels: int) -> None:
         super().__init__()
-        self.lin_sum = torch.nn.Linear(in_channels, out_channels)
-        self.lin_product = torch.nn.Linear(in_channels, out_channels)
+        self.lin_sum = Linear(in_channels, out_channels)
+        self.lin_product = Linear(in_channels, out_channels)
 
     def reset_parameters(self) -> None:
         self.lin_sum.reset_parameters()

@@ -3,7 +3,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from hakg_pyg.nn.weighted_conv import WeightedConv, glorot, read_edge_type, softmax_by_target
+from hakg_pyg import ops
+from hakg_pyg.nn.weighted_conv import (
+    Linear,
+    WeightedConv,
+    glorot,
+    read_edge_type,
+    softmax_by_target,
+)
 
 
 class KGNNConv(WeightedConv):
@@ -23,7 +30,7 @@ class KGNNConv(WeightedConv):
     def __init__(self, channels: int, num_relations: int) -> None:
         super().__init__()
         self.relation = glorot(num_relations, channels)
-        self.lin = torch.nn.Linear(channels, channels)
+        self.lin = Linear(channels, channels)
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
@@ -42,6 +49,6 @@ class KGNNConv(WeightedConv):
         """
         source, target, graph = self._read(x, edge_index)
         edge_type = read_edge_type(edge_type, graph, len(self.relation))
-        liking = (user @ self.relation.t()).expand(graph.num_dst, -1)
+        liking = ops.product(user, self.relation).expand(graph.num_dst, -1)
         weight = softmax_by_target(liking[graph.dst, edge_type], graph)
         return self.lin(target + self._weighted_sum(source, graph, weight))

@@ -40,6 +40,13 @@ class WeightedConv(GenericMessagePassing):
         return self.propagate(edge_index, x=(x, None), edge_weight=weight, size=size)
 
 
+class Linear(torch.nn.Linear):
+    """torch's layer, computed by :func:`~hakg_pyg.ops.product`."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return ops.product(x, self.weight, self.bias)
+
+
 class Queries(NamedTuple):
     """The distinct (head, relation) pairs of some edges, which are often far fewer than those.
 
@@ -81,7 +88,7 @@ def times_own_matrix(x: Tensor, matrices: Tensor, relations: Tensor) -> Tensor:
     order = relations.argsort()
     counts = relations.bincount(minlength=len(matrices)).tolist()
     groups = x.index_select(0, order).split(counts)
-    products = [rows @ matrix for rows, matrix in zip(groups, matrices.unbind(), strict=True)]
+    products = list(map(ops.product, groups, matrices.mT.unbind()))
     return torch.cat(products).index_select(0, order.argsort())
 
 

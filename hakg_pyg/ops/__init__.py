@@ -11,6 +11,11 @@ from hakg_pyg.ops.graph import CSR, Graph
 from hakg_pyg.ops.history import History
 from hakg_pyg.ops.masks import random_keep, random_mask, unpack
 from hakg_pyg.ops.normalization import SMALLEST_NORM, normalize
+from hakg_pyg.ops.pair_scores import (
+    all_attended_products,
+    all_translation_distances,
+    translation_distance,
+)
 from hakg_pyg.ops.processes import count_processes, dividing, map_parts
 from hakg_pyg.ops.products import aggregate, edge_dot
 from hakg_pyg.ops.regression import regress_columns
@@ -27,6 +32,8 @@ __all__ = [
     "SparseRows",
     "add_curves_",
     "aggregate",
+    "all_attended_products",
+    "all_translation_distances",
     "bend",
     "check_index",
     "cone_violations",
@@ -49,5 +56,6 @@ __all__ = [
     "replacing",
     "tap",
     "top_k",
+    "translation_distance",
     "unpack",
 ]

@@ -73,7 +73,7 @@ class KGNNLS(Rival):
         Every other item keeps its label, which is 1 if the user has it and else 0. Any other
         entity takes the mean of its neighbours' labels, under the user's edge weights.
         """
-        liking = (F.embedding(users, self.user) @ self.conv.relation.t()).flatten()
+        liking = ops.product(F.embedding(users, self.user), self.conv.relation).flatten()
 
         def labels_of(pairs: Tensor, nodes: Tensor, hops: int) -> Tensor:
             is_fixed = (nodes < self.sizes.items) & (nodes != items[pairs])

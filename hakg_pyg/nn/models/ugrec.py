@@ -6,7 +6,6 @@ from torch_geometric.typing import EdgeType
 
 from hakg_pyg import ops
 from hakg_pyg.nn.models.rival import Rival, draw_edges
-from hakg_pyg.nn.pair_scores import translation_distance
 from hakg_pyg.nn.weighted_conv import glorot, times_own_matrix
 
 _SIDE_MARGIN = 1.0  # of facts and of co-occurrences
@@ -72,7 +71,7 @@ class UGRec(Rival):
         head = ends[:, :1]
         tail = ends[:, 1:]
         relation = F.embedding(relations, self.relation)[:, None]
-        return translation_distance(head, tail, relation, self._logits(head, relations, tail))
+        return ops.translation_distance(head, tail, relation, self._logits(head, relations, tail))
 
     def undirected_cost(self, items: Tensor, others: Tensor) -> Tensor:
         r"""The cost of each item occurring with each of its row of :obj:`others`."""

@@ -185,6 +185,17 @@ def zeros(_: Any, matrix: Any) -> Any:
     return _strip_of(matrix)(matrix), emit
 
 
+@intrinsic
+def filled(_: Any, matrix: Any, value: Any) -> Any:
+    """A strip of the matrix's dtype with one value in every channel, padding included."""
+    strip = _strip_of(matrix)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _splat(builder, args[1], strip.width)
+
+    return strip(matrix, strip.dtype), emit
+
+
 def _factor_type(factor: Any, strip: Strip) -> Any:
     return factor if isinstance(factor, Strip) else strip.dtype
 
@@ -216,6 +227,35 @@ def fma(_: Any, factor: Any, strip: Any, addend: Any) -> Any:
         return call(builder, name, right.type, _as_vector(builder, left, strip), right, rest)
 
     return strip(_factor_type(factor, strip), strip, strip), emit
+
+
+@intrinsic
+def divide(_: Any, strip: Any, divisor: Any) -> Any:
+    """``strip / divisor``, for two strips."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.fdiv(*args)
+
+    return strip(strip, strip), emit
+
+
+def _bounded(beyond: str) -> Any:
+    """Makes ``f(strip, bound)``, which puts the bound where ``channel <beyond> bound``."""
+
+    @intrinsic
+    def bounded(_: Any, strip: Any, bound: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            vector, limit = args
+            limits = _splat(builder, limit, strip.width)
+            return builder.select(builder.fcmp_ordered(beyond, vector, limits), limits, vector)
+
+        return strip(strip, strip.dtype), emit
+
+    return bounded
+
+
+at_least = _bounded("<")
+at_most = _bounded(">")
 
 
 @intrinsic
