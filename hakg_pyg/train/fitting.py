@@ -95,6 +95,8 @@ def choose(data: Dataset, loop: Loop) -> Fitted | None:
         return loop.select(training, judge) if loop.recipe.has_network else None
 
     def fit_scorers() -> tuple[Scorers, Report]:
+        if loop.failure and not loop.progress.best:  # there will be no model to add them to
+            return {}, {}
         return (mixer.refit(chosen), chosen) if chosen else mixer.tune(judge)
 
     trained, others = loop.beside(train_network, fit_scorers)
