@@ -97,7 +97,11 @@ class Learner:
                 self.model.load_state_dict(weights)
         self.model.to(group.device)
         self.shared_model = group.wrap(self.model)
-        self.optimizer = torch.optim.Adam(self.model.parameters(), self.schedule.lr, fused=True)
+        examples = self.model.num_examples
+        decay = self.schedule.weight_decay / examples  # since the loss is a mean
+        self.optimizer = torch.optim.Adam(
+            self.model.parameters(), self.schedule.lr, weight_decay=decay, fused=True
+        )
 
         self.live = {name: tensor.detach() for name, tensor in self.model.named_parameters()}
         self.averaged = self.live
@@ -106,10 +110,10 @@ class Learner:
 
         # A step may cost the whole graph. So unless the recipe fixes the batch, the batch grows
         # with the data and the number of steps does not, and an epoch is linear in the data.
-        examples = self.model.num_examples
         if self.schedule.batch_size is None:
-            self.steps_in_a_pass = min(self.schedule.steps_per_epoch, examples)
-            self.passes = 1
+            most_batches = max(examples // self.schedule.smallest_batch, 1)
+            self.steps_in_a_pass = min(self.schedule.steps_per_epoch, most_batches)
+            self.passes = self.schedule.steps_per_epoch // self.steps_in_a_pass
         else:
             self.steps_in_a_pass = -(-examples // self.schedule.batch_size)
             self.passes = -(-self.schedule.steps_per_epoch // self.steps_in_a_pass)

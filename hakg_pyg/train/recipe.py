@@ -14,7 +14,7 @@ from hakg_pyg.errors import HAKGError
 from hakg_pyg.scorers import NETWORK
 from hakg_pyg.scorers.methods import METHODS, VISITORS
 from hakg_pyg.train.models import HAKG, MODELS, Model, SoftmaxHAKG
-from hakg_pyg.train.models.hakg_settings import Count, Positive, Section, Share
+from hakg_pyg.train.models.hakg_settings import Count, Positive, Section, Share, Weight
 
 NAMES = ("default", "paper", "released")
 _FOLDER = Path(__file__).with_name("recipes")
@@ -24,8 +24,10 @@ class Schedule(Section):
     """How any model is trained. ``docs/recipes.md`` explains each setting."""
 
     lr: Positive = 3e-3
+    weight_decay: Weight = 0.0
     batch_size: Count | None = 4096
     steps_per_epoch: Count = 1
+    smallest_batch: Count = 1
     average: Share = 0.0
     epochs: Count = 400
     patience: Count | None = 10

@@ -20,10 +20,8 @@ QUICK = {"settings": {"epochs": 2, "channels": 8, "steps_per_epoch": 2}, "seeds"
 
 @pytest.mark.parametrize("name", [name for name in BASELINES if "popularity" not in name])
 def test_baselines_find_the_two_kinds_of_shopper_and_are_served(shop, name, tmp_path):
-    settings = {
-        "ugrec": {"negatives": 1},  # the nearest of 20 would always be of the shopper's own brand
-        "kgnn-ls": {"steps_per_epoch": 10},  # its 60 would learn so few pairs by heart at once
-    }.get(name, {})
+    # The nearest of 20 negatives would always be of the shopper's own brand.
+    settings = {"negatives": 1, "margin": 1.5} if name == "ugrec" else {}
     model = train(shop, tmp_path, name, progress=False, epochs=3, **settings)
     assert model.metrics["validation"]["recall@20"] > 0.65  # chance is 0.38
     recommender = Recommender.load(tmp_path)

@@ -57,6 +57,12 @@ def test_a_resumed_run_ends_as_an_unbroken_one(shop, name, tmp_path, monkeypatch
     torch.testing.assert_close(resumed.weights, train(shop, None, name, **QUICK).weights)
 
 
+def test_multvae_learns_with_hidden_layers_too(shop):
+    run = train(shop, None, "multvae", progress=False, test=False, epochs=3, hidden=32, latent=8)
+    assert run.weights["output.weight"].shape == (shop.num_items, 32)
+    assert run.metrics["validation"]["recall@20"] > 0.65  # chance is 0.38
+
+
 @pytest.mark.parametrize("name", [name for name in MODELS if name != "hakg"])
 def test_each_search_climbs_from_the_defaults(name):
     recipe = load_recipe(name)

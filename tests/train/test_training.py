@@ -17,6 +17,7 @@ from hakg_pyg.train import TrainedModel, built_in, load_recipe, train
 from hakg_pyg.train.group import Group, choose_device
 from hakg_pyg.train.learner import Learner
 from hakg_pyg.train.memory import check_fits
+from hakg_pyg.train.mixing import Mixer
 from hakg_pyg.train.models import Model, Shard
 from hakg_pyg.train.search import Trial, search
 from hakg_pyg.train.stopping import Stopping
@@ -198,6 +199,36 @@ def test_divergence_keeps_the_best_model(shop, tmp_path, monkeypatch):
     with pytest.raises(HAKGError, match="not finite in epoch 3.*best model"):
         quick(shop, tmp_path)
     assert all(x.isfinite().all() for x in TrainedModel.load(tmp_path).weights.values())
+
+
+def test_divergence_in_the_first_epoch_is_reported_before_other_scorers_are_tuned(
+    shop, monkeypatch
+):
+    forward = Model.forward
+    monkeypatch.setattr(Model, "forward", lambda *args: forward(*args) * torch.nan)
+    monkeypatch.setattr(Mixer, "tune", None)
+    with pytest.raises(HAKGError, match="not finite in epoch 1"):
+        quick(shop)
+
+
+def test_weight_decay_is_a_penalty_on_the_loss_of_all_pairs(shop):
+    def without_gradient(model, batch):
+        return 0 * model.loss(batch)
+
+    recipe = load_recipe("bpr-mf", weight_decay=3.0)
+    learner = Learner(shop, recipe, 0, Group(CPU), loss_fn=without_gradient)
+    users = learner.model.net.user
+    slope = 3.0 * users.detach() / shop.train.size(1)
+    learner.step(next(learner.batches()))
+    first_moment = learner.optimizer.state[users]["exp_avg"]
+    torch.testing.assert_close(first_moment, 0.1 * slope, atol=0, rtol=1e-4)
+
+
+@pytest.mark.parametrize(("smallest", "batch"), [(1, 11), (100, 108), (1000, 432)])
+def test_a_growing_batch_has_a_floor_and_the_epoch_keeps_its_steps(shop, smallest, batch):
+    recipe = load_recipe("bpr-mf", steps_per_epoch=40, smallest_batch=smallest)
+    sizes = [len(each.users) for each in Learner(shop, recipe, 0, Group(CPU)).batches()]
+    assert (len(sizes), max(sizes)) == (40, batch)
 
 
 def test_training_leaves_the_random_generator_alone(shop):

@@ -16,11 +16,11 @@ class BPRMF(Rival):
         data (HeteroData): The graph, without held-out pairs.
         target (Tuple[str, str, str]): The edge type from users to items.
         channels (int): Size of each embedding. (default: :obj:`64`)
-        penalty (float): On the squares of a batch's embeddings. (default: :obj:`0.01`)
+        penalty (float): On the squares of a batch's embeddings. (default: :obj:`1e-4`)
     """
 
     def __init__(
-        self, data: HeteroData, target: EdgeType, channels: int = 64, penalty: float = 0.01
+        self, data: HeteroData, target: EdgeType, channels: int = 64, penalty: float = 1e-4
     ) -> None:
         super().__init__(data, target)
         self.penalty = penalty

@@ -24,7 +24,7 @@ class CKAN(Rival):
         channels (int): Size of each embedding. (default: :obj:`64`)
         layers (int): Number of layers. (default: :obj:`1`)
         neighbours (int): The most triples in a set. (default: :obj:`16`)
-        penalty (float): On the squares of a batch's items. (default: :obj:`0.001`)
+        penalty (float): On the squares of a batch's items. (default: :obj:`1e-4`)
     """
 
     def __init__(
@@ -34,7 +34,7 @@ class CKAN(Rival):
         channels: int = 64,
         layers: int = 1,
         neighbours: int = 16,
-        penalty: float = 1e-3,
+        penalty: float = 1e-4,
     ) -> None:
         super().__init__(data, target)
         self.penalty = penalty

@@ -20,8 +20,8 @@ class CKE(BPRMF):
         data (HeteroData): The graph, without held-out pairs.
         target (Tuple[str, str, str]): The edge type from users to items.
         channels (int): Size of each embedding. (default: :obj:`64`)
-        penalty (float): On the squares of a batch's users and items. (default: :obj:`0.01`)
-        graph_weight (float): The weight of TransR's loss. (default: :obj:`1.0`)
+        penalty (float): On the squares of a batch's users and items. (default: :obj:`1e-4`)
+        graph_weight (float): The weight of TransR's loss. (default: :obj:`0.01`)
     """
 
     def __init__(
@@ -29,8 +29,8 @@ class CKE(BPRMF):
         data: HeteroData,
         target: EdgeType,
         channels: int = 64,
-        penalty: float = 0.01,
-        graph_weight: float = 1.0,
+        penalty: float = 1e-4,
+        graph_weight: float = 0.01,
     ) -> None:
         super().__init__(data, target, channels, penalty)
         self.graph_weight = graph_weight

@@ -29,8 +29,8 @@ class HyperKnow(Rival):
         data (HeteroData): The graph, without held-out pairs.
         target (Tuple[str, str, str]): The edge type from users to items.
         channels (int): Size of each embedding. (default: :obj:`64`)
-        penalty (float): On the squares of a batch's tangent vectors. (default: :obj:`0.01`)
-        first_pull (float): The first value of each :math:`\sigma(\beta_v)`. (default: :obj:`0.01`)
+        penalty (float): On the squares of a batch's tangent vectors. (default: :obj:`1e-4`)
+        first_pull (float): The first value of each :math:`\sigma(\beta_v)`. (default: :obj:`1e-3`)
     """
 
     def __init__(
@@ -38,8 +38,8 @@ class HyperKnow(Rival):
         data: HeteroData,
         target: EdgeType,
         channels: int = 64,
-        penalty: float = 0.01,
-        first_pull: float = 0.01,
+        penalty: float = 1e-4,
+        first_pull: float = 1e-3,
     ) -> None:
         super().__init__(data, target)
         self.penalty = penalty

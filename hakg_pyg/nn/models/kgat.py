@@ -28,7 +28,7 @@ class KGAT(Rival):
         channels (int): Size of each embedding. (default: :obj:`64`)
         layers (int): Number of layers, each half as wide as the last. (default: :obj:`3`)
         dropout (float): On each layer's output. (default: :obj:`0.1`)
-        penalty (float): On the squares of a batch's final vectors. (default: :obj:`0.01`)
+        penalty (float): On the squares of a batch's final vectors. (default: :obj:`1e-4`)
         graph_weight (float): The weight of TransR's loss. (default: :obj:`1.0`)
     """
 
@@ -42,7 +42,7 @@ class KGAT(Rival):
         channels: int = 64,
         layers: int = 3,
         dropout: float = 0.1,
-        penalty: float = 0.01,
+        penalty: float = 1e-4,
         graph_weight: float = 1.0,
     ) -> None:
         super().__init__(data, target)

@@ -31,7 +31,7 @@ class KGNNLS(Rival):
         target (Tuple[str, str, str]): The edge type from users to items.
         channels (int): Size of each embedding. (default: :obj:`64`)
         neighbours (int): The most neighbours that an entity reads. (default: :obj:`16`)
-        penalty (float): On the squares of a batch's embeddings. (default: :obj:`0.01`)
+        penalty (float): On the squares of a batch's embeddings. (default: :obj:`1e-4`)
         label_weight (float): The weight of label smoothness. (default: :obj:`0.1`)
     """
 
@@ -43,7 +43,7 @@ class KGNNLS(Rival):
         target: EdgeType,
         channels: int = 64,
         neighbours: int = 16,
-        penalty: float = 0.01,
+        penalty: float = 1e-4,
         label_weight: float = 0.1,
     ) -> None:
         super().__init__(data, target)

@@ -23,7 +23,7 @@ class LKGR(Rival):
         target (Tuple[str, str, str]): The edge type from users to items.
         channels (int): Size of each embedding. (default: :obj:`64`)
         neighbours (int): The most neighbours of each kind that a node reads. (default: :obj:`16`)
-        penalty (float): On the squares of a batch's tangent vectors. (default: :obj:`0.01`)
+        penalty (float): On the squares of a batch's tangent vectors. (default: :obj:`1e-4`)
     """
 
     def __init__(
@@ -32,7 +32,7 @@ class LKGR(Rival):
         target: EdgeType,
         channels: int = 64,
         neighbours: int = 16,
-        penalty: float = 0.01,
+        penalty: float = 1e-4,
     ) -> None:
         super().__init__(data, target)
         self.penalty = penalty

@@ -29,8 +29,8 @@ class UGRec(Rival):
         data (HeteroData): The graph, without held-out pairs.
         target (Tuple[str, str, str]): The edge type from users to items.
         channels (int): Size of each embedding. (default: :obj:`64`)
-        margin (float): The margin of interactions. (default: :obj:`1.5`)
-        graph_weight (float): The weight of facts and co-occurrences. (default: :obj:`1.0`)
+        margin (float): The margin of interactions. (default: :obj:`0.5`)
+        graph_weight (float): The weight of facts and co-occurrences. (default: :obj:`0.1`)
     """
 
     pair_score = "ugrec"
@@ -40,8 +40,8 @@ class UGRec(Rival):
         data: HeteroData,
         target: EdgeType,
         channels: int = 64,
-        margin: float = 1.5,
-        graph_weight: float = 1.0,
+        margin: float = 0.5,
+        graph_weight: float = 0.1,
     ) -> None:
         super().__init__(data, target)
         self.margin = margin

@@ -18,6 +18,18 @@ from hakg_pyg.scorers import Factors, Judge, Scorer
 CHANNELS = (16, 32, 64, 128, 256, 512)
 # Early stopping ends a run long before the limit on epochs.
 PAIRWISE_SCHEDULE = {"batch_size": 8192, "steps_per_epoch": 20, "epochs": 400, "patience": 3}
+# With a fixed number of steps, a row moves as far in an epoch on large data as on small.
+RIVAL_SCHEDULE = {
+    "lr": 2e-2,
+    "weight_decay": 1.0,
+    "batch_size": None,
+    "steps_per_epoch": 40,
+    "smallest_batch": 256,
+    "average": 0.98,
+    "patience": 12,
+    "long_run": 12_000_000,
+}
+DECAYS = (0.0, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0)
 
 
 class Shard(NamedTuple):

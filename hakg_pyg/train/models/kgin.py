@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from hakg_pyg import ops
 from hakg_pyg.data import Dataset
-from hakg_pyg.train.models.base import CHANNELS, PAIRWISE_SCHEDULE, Batch, Model
+from hakg_pyg.train.models.base import CHANNELS, DECAYS, RIVAL_SCHEDULE, Batch, Model
 
 # The published settings.
 _INTENTS = 4
@@ -25,8 +25,13 @@ class KGIN(Model):
         layers: Number of layers.
     """
 
-    grid = {"lr": (2e-4, 1e-3, 5e-3, 2e-2), "layers": (1, 2, 3, 4), "channels": CHANNELS}
-    schedule = PAIRWISE_SCHEDULE | {"lr": 5e-3}
+    grid = {
+        "weight_decay": DECAYS,
+        "lr": (2e-4, 1e-3, 5e-3, 2e-2),
+        "layers": (1, 2, 3, 4),
+        "channels": CHANNELS,
+    }
+    schedule = RIVAL_SCHEDULE | {"lr": 5e-3, "weight_decay": 0.3}
     tails: Tensor
     kinds: Tensor
 

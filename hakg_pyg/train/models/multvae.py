@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from hakg_pyg import ops
 from hakg_pyg.data import Dataset
-from hakg_pyg.train.models.base import Model, Shard
+from hakg_pyg.train.models.base import DECAYS, Model, Shard
 
 _WARM_UP = 300  # steps over which the divergence comes to its full weight
 
@@ -26,36 +26,48 @@ class MultVAE(Model):
 
     Args:
         data: See :class:`Model`.
-        hidden: The width of the hidden layers.
+        hidden: The width of the hidden layers. With 0 there are none.
         latent: The width of the code.
         beta: The weight of the KL divergence.
         dropout: On a user's items.
     """
 
     grid = {
-        "beta": (0.0, 0.05, 0.2, 0.5, 1.0, 2.0),
+        "beta": (0.0, 0.1, 0.3, 0.6, 1.0, 2.0),
+        "weight_decay": DECAYS,
         "dropout": (0.0, 0.3, 0.5, 0.7, 0.85),
-        "hidden": (200, 600, 1200),
+        "hidden": (0, 200, 600, 1200),
+        "latent": (50, 100, 200, 400, 800),
     }
-    schedule = {"lr": 1e-3, "batch_size": 256, "steps_per_epoch": 40, "epochs": 400, "patience": 3}
+    schedule = {
+        "lr": 2e-3,
+        "weight_decay": 3.0,
+        "batch_size": 512,
+        "steps_per_epoch": 40,
+        "average": 0.995,
+        "patience": 3,
+    }
     steps: Tensor
 
     def __init__(
         self,
         data: Dataset,
-        hidden: int = 600,
-        latent: int = 200,
-        beta: float = 0.2,
+        hidden: int = 0,
+        latent: int = 400,
+        beta: float = 0.3,
         dropout: float = 0.5,
     ) -> None:
         super().__init__(data)
         self.beta = beta
         self.dropout = dropout
-        self.item_rows = nn.Parameter(nn.init.xavier_uniform_(torch.empty(data.num_items, hidden)))
-        self.input_bias = nn.Parameter(torch.zeros(hidden))
-        self.encode = nn.Linear(hidden, 2 * latent)
-        self.decode = nn.Linear(latent, hidden)
-        self.output = nn.Linear(hidden, data.num_items)
+        self.is_deep = hidden > 0
+        width = hidden or 2 * latent
+        self.item_rows = nn.Parameter(nn.init.xavier_uniform_(torch.empty(data.num_items, width)))
+        self.input_bias = nn.Parameter(torch.zeros(width))
+        if self.is_deep:
+            self.encode = nn.Linear(hidden, 2 * latent)
+            self.decode = nn.Linear(latent, hidden)
+        self.output = nn.Linear(hidden or latent, data.num_items)
         self.register_buffer("steps", torch.tensor(0))
 
     @property
@@ -73,7 +85,7 @@ class MultVAE(Model):
         self.steps += 1
         mean, log_variance = self._code(batch.entries, len(batch.users))
         code = mean + torch.randn_like(mean) * (log_variance / 2).exp()
-        logits = ops.product(self.decode(code).tanh(), self.output.weight, self.output.bias)
+        logits = ops.product(self._decoded(code), self.output.weight, self.output.bias)
         rows, items = batch.entries
         likelihood = logits.log_softmax(1)[rows, items].sum()
         divergence = (mean.square() + log_variance.exp() - log_variance - 1).sum() / 2
@@ -82,7 +94,7 @@ class MultVAE(Model):
 
     def get_embedding(self) -> tuple[Tensor, Tensor]:
         mean, _ = self._code(self.data.train.to(self.steps.device), self.data.num_users)
-        users = F.pad(self.decode(mean).tanh(), (0, 1), value=1.0)
+        users = F.pad(self._decoded(mean), (0, 1), value=1.0)
         return users, torch.cat([self.output.weight, self.output.bias[:, None]], 1)
 
     def _code(self, entries: Tensor, num_users: int) -> tuple[Tensor, ...]:
@@ -90,5 +102,11 @@ class MultVAE(Model):
         rows, items = entries
         graph = ops.Graph.build(items, rows, self.data.num_items, num_users)
         weight = F.dropout(graph.in_degree().float().rsqrt()[rows], self.dropout, self.training)
-        hidden = ops.aggregate(self.item_rows, graph, weight) + self.input_bias
-        return self.encode(hidden.tanh()).chunk(2, 1)
+        code = ops.aggregate(self.item_rows, graph, weight) + self.input_bias
+        if self.is_deep:
+            code = self.encode(code.tanh())
+        return code.chunk(2, 1)
+
+    def _decoded(self, code: Tensor) -> Tensor:
+        """What the output layer reads."""
+        return self.decode(code).tanh() if self.is_deep else code

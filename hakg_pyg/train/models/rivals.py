@@ -12,12 +12,14 @@ from hakg_pyg.evaluation import ScoreFunction
 from hakg_pyg.nn import models
 from hakg_pyg.scorers import Histories, Pairwise, Scorer
 from hakg_pyg.scorers.classic import fit_als
-from hakg_pyg.train.models.base import CHANNELS, PAIRWISE_SCHEDULE, Batch, Model
+from hakg_pyg.train.models.base import CHANNELS, DECAYS, RIVAL_SCHEDULE, Batch, Model
 from hakg_pyg.train.models.hakg_settings import Count, Section, Share, Weight
 
-_SCHEDULE = PAIRWISE_SCHEDULE | {"batch_size": 4096, "lr": 1e-2, "patience": 5}
-_RATES = (1e-4, 3e-4, 1e-3, 3e-3, 1e-2, 3e-2, 1e-1)
-_PENALTIES = (1e-5, 1e-4, 1e-3, 3e-3, 1e-2, 3e-2, 1e-1)
+_RATES = (2e-4, 1e-3, 3e-3, 1e-2, 2e-2, 5e-2, 1e-1)
+_PENALTIES = (1e-5, 1e-4, 1e-3, 1e-2, 1e-1)
+_GRID = {"weight_decay": DECAYS, "lr": _RATES, "penalty": _PENALTIES}
+# Where the score is a distance, decay would draw rare items to the origin, which is near everyone.
+_METRIC_SCHEDULE = RIVAL_SCHEDULE | {"weight_decay": 0.0}
 _GRAPH_WEIGHTS = (0.001, 0.01, 0.1, 1.0, 10.0)
 _SHARES = ("dropout", "first_pull")  # settings that lie below one
 
@@ -32,7 +34,8 @@ class RivalModel(Model):
     """
 
     module: ClassVar[type[models.Rival]]
-    schedule = _SCHEDULE
+    grid = _GRID
+    schedule = RIVAL_SCHEDULE
 
     def __init__(self, data: Dataset, negatives: int = 1, **settings: Any) -> None:
         super().__init__(data)
@@ -70,14 +73,14 @@ class BPRMF(RivalModel):
     """The paper's MF."""
 
     module = models.BPRMF
-    grid = {"penalty": _PENALTIES, "lr": _RATES, "channels": CHANNELS}
+    grid = _GRID | {"channels": CHANNELS}
 
 
 class CKE(RivalModel):
     """Matrix factorisation whose items are also TransR's entities."""
 
     module = models.CKE
-    grid = {"penalty": _PENALTIES, "graph_weight": _GRAPH_WEIGHTS, "lr": _RATES}
+    grid = _GRID | {"graph_weight": _GRAPH_WEIGHTS}
 
 
 class UGRec(RivalModel):
@@ -85,22 +88,26 @@ class UGRec(RivalModel):
 
     module = models.UGRec
     negatives = 20
-    grid = {"graph_weight": _GRAPH_WEIGHTS, "negatives": (1, 5, 20, 50), "lr": _RATES}
+    schedule = _METRIC_SCHEDULE
+    grid = {
+        "margin": (0.25, 0.5, 1.0, 1.5, 2.0),
+        "graph_weight": _GRAPH_WEIGHTS,
+        "negatives": (1, 5, 20, 50),
+        "lr": _RATES,
+    }
 
 
 class KGNNLS(RivalModel):
     """A graph network whose edges each user weighs, with label smoothness."""
 
     module = models.KGNNLS
-    schedule = _SCHEDULE | {"steps_per_epoch": 60, "patience": 3}  # its validation is slow
-    grid = {"penalty": _PENALTIES, "lr": _RATES}
 
 
 class KGAT(RivalModel):
     """Attention over interactions and facts together, from a factorised start."""
 
     module = models.KGAT
-    grid = {"penalty": _PENALTIES, "lr": _RATES}
+    schedule = RIVAL_SCHEDULE | {"lr": 1e-3}  # a higher rate destroys its start
     net: models.KGAT
 
     @torch.no_grad()
@@ -117,22 +124,21 @@ class CKAN(RivalModel):
     """Attention over sets of triples that spread out from a user's or an item's fellows."""
 
     module = models.CKAN
-    grid = {"penalty": _PENALTIES, "lr": _RATES, "layers": (1, 2, 3)}
+    grid = _GRID | {"layers": (1, 2, 3)}
 
 
 class HyperKnow(RivalModel):
     """Distances in the Poincaré ball, with items pulled towards their facts."""
 
     module = models.HyperKnow
-    schedule = _SCHEDULE | {"lr": 3e-2}
-    grid = {"penalty": _PENALTIES, "first_pull": (0.001, 0.01, 0.1, 0.5), "lr": _RATES}
+    schedule = _METRIC_SCHEDULE | {"lr": 1e-2}
+    grid = {"lr": _RATES, "penalty": _PENALTIES, "first_pull": (0.0001, 0.001, 0.01, 0.1, 0.5)}
 
 
 class LKGR(RivalModel):
     """Attention over interactions and facts on the hyperboloid."""
 
     module = models.LKGR
-    grid = {"penalty": _PENALTIES, "lr": _RATES}
 
 
 RIVALS: dict[str, type[Model]] = {
