@@ -64,8 +64,8 @@ class HyperKnow(Rival):
         distances = self.ball.dist(self.ball.expmap0(user)[:, None], F.embedding(rows, points))
         ranking = bpr_loss(-distances)
 
-        share = rows[:, 0].bincount(minlength=len(distinct)) / len(users)
-        gaps = share * self.neighbourhood_distance(distinct, points)
+        # Negatives are pulled too. A batch's liked items alone would always seem to gain by it.
+        gaps = self.neighbourhood_distance(distinct, points) / len(distinct)
         pull = self.beta.index_select(0, distinct).sigmoid()
         loss = ranking + pull.detach() @ gaps
         if item.requires_grad:
