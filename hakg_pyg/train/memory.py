@@ -10,10 +10,16 @@ from hakg_pyg.train.models.hakg_settings import HAKGSettings
 from hakg_pyg.train.recipe import Recipe
 
 _COPIES = 9  # of a trained row: weight, gradient, two moments, average, best, and those of a refit
+_HEADROOM = 1.6  # a large run's process peaked at 1.54 times what is counted here
 
 
 def estimate(data: Dataset, recipe: Recipe) -> int:
-    """Training's peak in bytes, beyond the libraries and the data set. See ``docs/speed.md``."""
+    """The bytes to have free for training. See ``docs/speed.md``."""
+    return round(_HEADROOM * _counted(data, recipe))
+
+
+def _counted(data: Dataset, recipe: Recipe) -> int:
+    """The bytes of training's large tensors."""
     pairs = data.train.size(1) + data.valid.size(1)
     total = 150 * pairs + 300 * data.triples.size(1)
     if BLEND in recipe.mixing.scorers:
