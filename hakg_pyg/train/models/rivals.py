@@ -107,7 +107,7 @@ class KGAT(RivalModel):
     """Attention over interactions and facts together, from a factorised start."""
 
     module = models.KGAT
-    schedule = RIVAL_SCHEDULE | {"lr": 1e-3}  # a higher rate destroys its start
+    schedule = RIVAL_SCHEDULE | {"lr": 1e-3}  # a higher rate loses more of its start
     net: models.KGAT
 
     @torch.no_grad()
