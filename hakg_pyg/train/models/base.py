@@ -16,9 +16,9 @@ from hakg_pyg.scorers import Factors, Judge, Scorer
 
 # The widths that a model may be tuned to, which are those of matrix factorisation.
 CHANNELS = (16, 32, 64, 128, 256, 512)
-# Early stopping ends a run long before the limit on epochs.
-PAIRWISE_SCHEDULE = {"batch_size": 8192, "steps_per_epoch": 20, "epochs": 400, "patience": 3}
-# With a fixed number of steps, a row moves as far in an epoch on large data as on small.
+# The values that `weight_decay` may be tuned to.
+DECAYS = (0.0, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0)
+# The batch grows with the data, so that one learning rate can serve large and small sets.
 RIVAL_SCHEDULE = {
     "lr": 2e-2,
     "weight_decay": 1.0,
@@ -29,7 +29,6 @@ RIVAL_SCHEDULE = {
     "patience": 12,
     "long_run": 12_000_000,
 }
-DECAYS = (0.0, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0)
 
 
 class Shard(NamedTuple):

@@ -9,7 +9,7 @@ from torch_geometric.nn.conv.gcn_conv import gcn_norm
 from torch_geometric.utils import to_torch_csr_tensor
 
 from hakg_pyg.data import Dataset
-from hakg_pyg.train.models.base import CHANNELS, PAIRWISE_SCHEDULE, Batch, Model
+from hakg_pyg.train.models.base import CHANNELS, Batch, Model
 
 
 class LightGCN(Model):
@@ -27,7 +27,7 @@ class LightGCN(Model):
         "layers": (1, 2, 3, 4, 6),
         "channels": CHANNELS,
     }
-    schedule = PAIRWISE_SCHEDULE | {"lr": 1e-2}
+    schedule = {"lr": 1e-2, "batch_size": 8192, "steps_per_epoch": 20, "patience": 3}
     adjacency: Tensor
 
     def __init__(
