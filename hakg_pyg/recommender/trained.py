@@ -16,7 +16,8 @@ from hakg_pyg.files import exclusive
 from hakg_pyg.recommender.changes import Changes, Fact
 from hakg_pyg.recommender.folding import folded, vectors_of
 from hakg_pyg.recommender.overwriting import require_changes, with_removals
-from hakg_pyg.scorers import NETWORK, Histories, ItemFacts, Judge, Mixture, NewItems, kind_of_list
+from hakg_pyg.recommender.testing import evaluate_on_test, report_on_test
+from hakg_pyg.scorers import NETWORK, ItemFacts, Mixture, NewItems, kind_of_list
 from hakg_pyg.scorers.new_items import MixtureWithNewItems
 from hakg_pyg.store import archive
 from hakg_pyg.store.journal import Entry
@@ -112,33 +113,11 @@ class TrainedModel:
                 "updates, train it with a test file of your own."
             )
         kind = kind_of_list(hide_seen, again)
-        mixture = (self.tested or self.mixture).for_list(kind)
-
-        def score(histories: Histories) -> Tensor:
-            return mixture.total(histories)[:, : self.data.num_items].contiguous()
-
-        return Judge.of(self.data, "test", kind).evaluate(score, users, k)
+        return evaluate_on_test(self.tested or self.mixture, self.data, k, users, kind)
 
     def report(self, result: Evaluation) -> dict[str, Any]:
         """A test's means, and the same for users with and without a history and for new items."""
-        data = self.data
-        known_users, known_items = torch.cat([data.train, data.valid], 1)
-        has_history = torch.isin(data.test[0], known_users)
-        groups = {
-            "users with history": has_history,
-            "users without history": ~has_history,
-            "new items": ~torch.isin(data.test[1], known_items),
-        }
-        apart = {}
-        for name, chosen in groups.items():
-            held_out = ops.History(data.test[:, chosen], data.num_users, data.num_items)
-            part = Evaluation.of(result.k, result.users, result.top, held_out)
-            if len(part.users):
-                apart[name] = part.means() | {"users": len(part.users), "pairs": int(chosen.sum())}
-        report: dict[str, Any] = {"test": result.means(), "test_groups": apart}
-        if repeats := len(Judge.of(data, "test", "again").held_out.items) if data.times else 0:
-            report["repeats"] = repeats / data.taken("test").size(1)
-        return report
+        return report_on_test(self.data, result)
 
     def with_entries(self, entries: Sequence[Entry]) -> "TrainedModel":
         """A model that holds some entries of a journal too. They suit any model, being in ids."""
