@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from hakg_pyg import ops
 from hakg_pyg.cli.printing import Output
 from hakg_pyg.errors import HAKGError
 from hakg_pyg.recommender import Recommender
@@ -13,7 +14,8 @@ from hakg_pyg.text import printable
 
 def add(args: Namespace) -> Output:
     """Add a new item to a model, or replace an item's facts."""
-    with _editing(args.run) as recommender:
+    # One item takes less time than loading the kernels' compiler.
+    with ops.portable(), _editing(args.run) as recommender:
         recommender.add_item(args.item, args.fact, args.name, args.replace)
     return {"item": args.item}, printable(f"{'Set' if args.replace else 'Added'} {args.item}")
 

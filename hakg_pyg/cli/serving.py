@@ -42,10 +42,11 @@ def explain(args: Namespace) -> Output:
     """Say what a score is made of."""
     recommender = Recommender.load(args.run)
     hide_seen = not (args.keep_seen or args.again)
-    if args.items:
-        paths = recommender.explain_from(args.items, args.item, hide_seen)
-    else:
-        paths = recommender.explain(args.user, args.item, hide_seen)
+    with ops.portable():  # as for a few lists
+        if args.items:
+            paths = recommender.explain_from(args.items, args.item, hide_seen)
+        else:
+            paths = recommender.explain(args.user, args.item, hide_seen)
     score = float(paths.contribution.sum())
 
     from_item = paths["item"].notna()

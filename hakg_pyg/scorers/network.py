@@ -9,12 +9,14 @@ from torch import Tensor
 
 from hakg_pyg import ops
 from hakg_pyg.data.histories import Histories
+from hakg_pyg.ops.knowledge import with_missing_items
 from hakg_pyg.scorers.base import Explanation, Scorer
 from hakg_pyg.scorers.factors import inverse_length, means_without_each
+from hakg_pyg.scorers.frozen_layers import FrozenLayers
 from hakg_pyg.scorers.item_facts import Facts, ItemFacts, NewItems
 
 if TYPE_CHECKING:
-    from hakg_pyg.nn.models import HAKGEncoder, HAKGNet
+    from hakg_pyg.nn.models import HAKGNet
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,14 +89,8 @@ class Network(Scorer):
         )
 
     @cached_property
-    def encoder(self) -> "HAKGEncoder":
-        """The model, which encodes new items and splits an item into its facts."""
-        from hakg_pyg.nn.models import HAKGEncoder, Sizes  # which loads PyG
-
-        with torch.device("meta"):  # so that no table is allocated, and no random number drawn
-            encoder = HAKGEncoder(Sizes(**self.sizes), **self.architecture)
-        encoder.load_state_dict(self.weights, assign=True)
-        return encoder.requires_grad_(False).eval()
+    def _layers(self) -> FrozenLayers:
+        return FrozenLayers(self.architecture, self.weights)
 
     @property
     def _normalizes(self) -> bool:
@@ -106,8 +102,10 @@ class Network(Scorer):
 
     @cached_property
     def _relation_inputs(self) -> list[Tensor]:
-        first = [self.encoder.input_entities()] if self.feature_map is None else []
-        return [*first, *self.entity_inputs][: self.encoder.num_layers]
+        if self.feature_map is not None:
+            return self.entity_inputs
+        first = with_missing_items(self.weights["entity"], self.sizes["entities"])
+        return [first, *self.entity_inputs][: self.architecture["num_layers"]]
 
     def score(self, histories: Histories) -> Tensor:
         return ops.product(self._users(histories), self._items, self.bias)
@@ -136,7 +134,7 @@ class Network(Scorer):
         """The user is a sum over items and the item a sum over facts. This multiplies them out."""
         by_item, profile = self._split_user(history)
         is_trained = item < self.sizes["items"]
-        by_fact = self.encoder.split_knowledge(
+        by_fact = self._layers.split_knowledge(
             self._relation_inputs, item if is_trained else None, facts.entities, facts.relations
         )
         by_fact *= self.attribute_weight * inverse_length(by_fact.sum(0))
@@ -183,7 +181,7 @@ class Network(Scorer):
     def _encode(self, facts: ItemFacts) -> tuple[Tensor, list[Tensor]]:
         """The rows of ``attribute`` and of ``fused`` that these facts and vectors alone give."""
         graph = ops.Graph.build(facts.entities, facts.items, self.sizes["entities"], len(facts))
-        knowledge, fused = self.encoder.encode_new_items(
+        knowledge, fused = self._layers.encode_new_items(
             self._relation_inputs, graph, facts.relations
         )
         if self.feature_map is not None and facts.features is not None:

@@ -116,16 +116,34 @@ def test_every_format_holds_the_same_lists(hakg, run, tmp_path, monkeypatch):
         pd.testing.assert_frame_equal(read(tmp_path / name), expected, check_dtype=False, atol=1e-5)
 
 
-@pytest.mark.parametrize("recipe", ["default", "default+net-only"])
-def test_a_list_loads_neither_pyg_nor_a_compiler(hakg, data, tmp_path, recipe):
-    hakg("train", data, "--out", tmp_path, "--recipe", recipe, "--set", "epochs=1")
-    arguments = ["recommend", str(tmp_path), "--user", "1", "--reasons", "--json"]
-    command = [sys.executable, "-X", "importtime", "-m", "hakg_pyg", *arguments]
+def in_a_process(*arguments):
+    """What a command prints, and the modules that it imports."""
+    command = [sys.executable, "-X", "importtime", "-m", "hakg_pyg", *map(str, arguments), "--json"]
     printed = subprocess.run(command, capture_output=True, text=True, check=True)
     imported = {line.split("|")[-1].strip() for line in printed.stderr.splitlines()}
     assert "torch" in imported
+    return json.loads(printed.stdout), imported
+
+
+def test_adding_and_explaining_load_neither_pyg_nor_a_compiler(hakg, data, tmp_path):
+    hakg("train", data, "--out", tmp_path, "--set", "epochs=1")
+    recommender = Recommender.load(tmp_path)
+    assert "network" in recommender.model.mixture.terms
+    recommender.add_item("new", [("brand", "Acme")])
+
+    _, for_adding = in_a_process("add", tmp_path, "--item", "new", "--fact", "brand", "Acme")
+    paths, for_explaining = in_a_process("explain", tmp_path, "--user", 1, "--item", "new")
+    assert not (for_adding | for_explaining) & {"torch_geometric", "geoopt", "numba"}
+    expected = recommender.explain(1, "new").contribution.sum()
+    assert paths["score"] == pytest.approx(expected, abs=1e-4)
+
+
+@pytest.mark.parametrize("recipe", ["default", "default+net-only"])
+def test_a_list_loads_neither_pyg_nor_a_compiler(hakg, data, tmp_path, recipe):
+    hakg("train", data, "--out", tmp_path, "--recipe", recipe, "--set", "epochs=1")
+    listed, imported = in_a_process("recommend", tmp_path, "--user", 1, "--reasons")
     assert not imported & {"torch_geometric", "numba", "scipy", "matplotlib"}
 
-    scores = [row["score"] for row in json.loads(printed.stdout)]
+    scores = [row["score"] for row in listed]
     expected = Recommender.load(tmp_path).recommend(1).score.tolist()
     assert scores == pytest.approx(expected, abs=1e-4)

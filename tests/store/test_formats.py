@@ -18,6 +18,7 @@ from hakg_pyg.errors import HAKGError
 from hakg_pyg.experiments.plots import plot_run
 from hakg_pyg.fingerprint import fingerprint
 from hakg_pyg.nn.models import HAKGEncoder
+from hakg_pyg.ops.knowledge import KnowledgeLayers
 from hakg_pyg.recommender import Recommender, TrainedModel
 from hakg_pyg.store import archive
 from hakg_pyg.train import train, update
@@ -175,8 +176,8 @@ def test_opening_encodes_nothing(shop, tmp_path, monkeypatch):
     recommender = Recommender(model)
     recommender.add_item("new", [("colour", "colour 1")])
     recommender.save(tmp_path)
-    for method in ("encode_items", "encode_new_items"):
-        monkeypatch.setattr(HAKGEncoder, method, None)
+    monkeypatch.setattr(HAKGEncoder, "encode_items", None)
+    monkeypatch.setattr(KnowledgeLayers, "encode_new_items", None)
     pd.testing.assert_frame_equal(Recommender.load(tmp_path).recommend(), recommender.recommend())
 
 

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 from torch.nn import ModuleList, Parameter
 
@@ -13,6 +12,7 @@ from hakg_pyg.nn.hyp_collab_conv import HypCollabConv
 from hakg_pyg.nn.hyp_rel_conv import HypRelConv
 from hakg_pyg.nn.info_gate import InfoGate
 from hakg_pyg.nn.models.structure import Graphs, Sizes
+from hakg_pyg.ops.knowledge import KnowledgeLayers, with_missing_items
 
 
 class Embeddings(NamedTuple):
@@ -39,7 +39,7 @@ class ItemEncoding(NamedTuple):
     pending: list[Tensor]  # the layers of `fused` that `user_terms` does not cover
 
 
-class HAKGEncoder(torch.nn.Module):
+class HAKGEncoder(KnowledgeLayers, torch.nn.Module):
     r"""Encodes items from graphs, and then users from their items (Eq. 7 to 15).
 
     :class:`HAKGNet` adds a graph of its own, and the methods of a PyG model.
@@ -91,6 +91,7 @@ class HAKGEncoder(torch.nn.Module):
         self.sizes = sizes
         self.channels = channels
         self.num_layers = num_layers
+        self.dual = dual
         self.inductive = inductive
         self.fuse_outputs = fuse_outputs
         self.normalize = normalize
@@ -106,6 +107,7 @@ class HAKGEncoder(torch.nn.Module):
         # with equal facts.
         self.entity = table(sizes.entities - (sizes.items if inductive and dual else 0))
         self.relation_conv = HypRelConv(channels, num_relations=2 * sizes.relations, **kwargs)
+        self.residual = self.relation_conv.residual
         self.collab_conv = HypCollabConv(degree_power=degree_power)  # from users to items
         self.user_conv = HypCollabConv()  # from items, which carry their own weights, to users
         num_gates = {"shared": 1, "layer": num_layers, "none": 0}[gate] if dual else 0
@@ -199,81 +201,18 @@ class HAKGEncoder(torch.nn.Module):
         means = [self.user_conv((items, None), histories, weight, rows=rows) for items in fused]
         return _total([*start, *map(self.finish, means)])
 
-    def encode_new_items(
-        self, entity_inputs: Sequence[Tensor], facts: ops.Graph, edge_type: Tensor
-    ) -> tuple[Tensor, list[Tensor]]:
-        r"""The knowledge embeddings, and each layer's fused rows, of items without parameters.
+    def relate(self, tails: Tensor, heads: Tensor, facts: ops.Graph, edge_type: Tensor) -> Tensor:
+        r"""The relation layer."""
+        return self.relation_conv((tails, heads), facts, edge_type)
 
-        Args:
-            entity_inputs (list of torch.Tensor): What each relation layer read in
-                :meth:`encode_items`.
-            facts (Graph): Edges from known entities to the new items.
-            edge_type (torch.Tensor): Each edge's relation.
-        """
-        origin = self.entity.new_zeros(facts.num_dst, self.channels)
-        layers = [origin]
-        for entity in entity_inputs:
-            layers.append(self.finish(self.relation_conv((entity, layers[-1]), facts, edge_type)))
-        read = self._read_by_users(layers)
-        fused = [self.fuse(layer, knowledge, origin) for layer, knowledge in enumerate(read)]
-        return _total(layers), fused or [origin]
-
-    def split_knowledge(
-        self, entity_inputs: Sequence[Tensor], item: int | None, tails: Tensor, edge_type: Tensor
-    ) -> Tensor:
-        r"""An item's knowledge embedding, as a row for each fact and a last row of its own.
-
-        Args:
-            entity_inputs (list of torch.Tensor): As for :meth:`encode_new_items`.
-            item (int, optional): The item, or :obj:`None` if it is new.
-            tails (torch.Tensor): The other end of each of its facts.
-            edge_type (torch.Tensor): Each fact's relation.
-        """
-        count = len(tails)
-        numbers = torch.arange(count, device=tails.device)
-        apart = ops.Graph.build(numbers, numbers, count, count)  # each fact has a head of its own
-        rows = self.entity.new_zeros(count + 1, self.channels)
-        if item is not None and entity_inputs:
-            rows[-1] = entity_inputs[0][item]
-        total = rows
-        for entity in entity_inputs:
-            head = rows.sum(0).repeat(count, 1)
-            messages = self.relation_conv((entity[tails], head), apart, edge_type)
-            if self.relation_conv.residual:
-                rows = rows + F.pad(messages - head, (0, 0, 0, 1)) / max(count, 1)
-            else:
-                rows = F.pad(messages, (0, 0, 0, 1)) / max(count, 1)
-            if self.normalize:
-                length = rows.sum(0).norm()
-                rows = torch.where(length < ops.SMALLEST_NORM, 0.0, rows / length)
-            total = total + rows
-        return total
-
-    def finish(self, x: Tensor) -> Tensor:
-        r"""What follows each layer: dropout and normalisation, if they are on."""
-        if not self.normalize:
-            return F.dropout(x, self.dropout, self.training)
-        if self.training and self.dropout > 0:
-            mask = ops.random_mask(x.size(0), x.size(1), 1 - self.dropout, x.device)
-            return ops.normalize(x, mask)
-        return ops.normalize(x)
-
-    def fuse(self, layer: int, knowledge: Tensor, collab: Tensor) -> Tensor:
-        r"""The items that a layer's users average (Eq. 13)."""
-        if self.collab is None:
-            return knowledge
-        if not self.gates:
-            return (knowledge + collab) / 2
-        return self.gates[layer % len(self.gates)](knowledge, collab)
+    @property
+    def relation_table(self) -> Tensor:
+        r"""The relations' embeddings."""
+        return self.relation_conv.relation
 
     def input_entities(self) -> Tensor:
         r"""Every entity before the first layer. Items with no row of their own are at zero."""
-        missing = self.sizes.entities - self.entity.size(0)
-        return F.pad(self.entity, (0, 0, missing, 0)) if missing else self.entity
-
-    def _read_by_users(self, knowledge: list[Tensor]) -> list[Tensor]:
-        """Of the knowledge embeddings at layers 0 to L, the L that the gate fuses."""
-        return knowledge[1:] if self.fuse_outputs else knowledge[:-1]
+        return with_missing_items(self.entity, self.sizes.entities)
 
     def _input_collab(self, graphs: Graphs) -> Tensor:
         if self.collab is None:
@@ -298,7 +237,7 @@ class HAKGEncoder(torch.nn.Module):
             heads = wanted if only_items else entity
             facts = graphs.item_facts if only_items else graphs.facts
             relations = graphs.edge_type[: len(facts.src)]
-            entity = self.finish(self.relation_conv((entity, heads), facts, relations))
+            entity = self.finish(self.relate(entity, heads, facts, relations))
         return inputs, [*layers, entity[:rows]]
 
 
