@@ -13,7 +13,7 @@ from hakg_pyg import ops
 from hakg_pyg.data import Dataset, load
 from hakg_pyg.data.split import TEST
 from hakg_pyg.evaluation import ScoreFunction, evaluate
-from hakg_pyg.scorers import NEW_USER, Histories, ItemFacts, Judge, Mixture, NewItems
+from hakg_pyg.scorers import NEW_USER, ItemFacts, Judge, Mixture, NewItems
 from hakg_pyg.train import TrainedModel, train
 
 
@@ -44,11 +44,9 @@ def new_users(whole: TrainedModel, recipe: str, seed: int) -> tuple[float, float
     users = torch.randperm(whole.data.num_users)[::10]
     others = fit(without(whole.data, 0, users), recipe, seed)
 
-    def as_new(histories: Histories) -> Tensor:
-        strangers = replace(histories, users=torch.full_like(histories.users, NEW_USER))
-        return others.mixture.total(strangers)
-
-    new = Judge.of(whole.data, "test").evaluate(as_new, users)
+    judge = Judge.of(whole.data, "test")
+    strangers = replace(judge.histories, users=torch.full_like(judge.histories.users, NEW_USER))
+    new = replace(judge, histories=strangers).evaluate(others.mixture, users)
     return float(whole.evaluate(users=users).recall.mean()), float(new.recall.mean())
 
 
@@ -123,11 +121,12 @@ def new_items(whole: TrainedModel, recipe: str, seed: int) -> NewItemRecalls:
 def given_new_items(model: TrainedModel) -> dict[str, float]:
     """The test's metrics, if only the items that have no other pairs are ranked."""
     is_old = model.data.popularity("train", "valid") > 0
+    judge = Judge.of(model.data, "test")
 
-    def score(histories: Histories) -> Tensor:
-        return model.mixture.total(histories).masked_fill_(is_old, -torch.inf)
+    def score(users: Tensor) -> Tensor:
+        return model.mixture.total(judge.histories.select(users)).masked_fill_(is_old, -torch.inf)
 
-    return Judge.of(model.data, "test").evaluate(score).means()
+    return evaluate(score, judge.seen, judge.held_out).means()
 
 
 def main() -> None:

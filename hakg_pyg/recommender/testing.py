@@ -8,19 +8,14 @@ from torch import Tensor
 from hakg_pyg import ops
 from hakg_pyg.data import Dataset
 from hakg_pyg.evaluation import Evaluation
-from hakg_pyg.scorers import Histories, Judge, ListKind, Mixture
+from hakg_pyg.scorers import Judge, ListKind, Mixture
 
 
 def evaluate_on_test(
     mixture: Mixture, data: Dataset, k: int, users: Tensor | None, kind: ListKind
 ) -> Evaluation:
     """:meth:`TrainedModel.evaluate`, with a mixture that has not learned the test pairs."""
-    weighed = mixture.for_list(kind)
-
-    def score(histories: Histories) -> Tensor:
-        return weighed.total(histories)[:, : data.num_items].contiguous()
-
-    return Judge.of(data, "test", kind).evaluate(score, users, k)
+    return Judge.of(data, "test", kind).evaluate(mixture.for_list(kind), users, k)
 
 
 def report_on_test(data: Dataset, result: Evaluation) -> dict[str, Any]:

@@ -1,6 +1,5 @@
 """Measuring scorers on held-out pairs."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
@@ -11,7 +10,8 @@ from hakg_pyg.data import Dataset
 from hakg_pyg.data.events import NEVER
 from hakg_pyg.data.histories import Histories
 from hakg_pyg.evaluation import Evaluation, evaluate
-from hakg_pyg.scorers.mixture import ListKind
+from hakg_pyg.scorers.base import Scorer
+from hakg_pyg.scorers.mixture import ListKind, Mixture
 
 KNOWN_BEFORE = {"valid": ("train",), "test": ("train", "valid")}
 _IN_ORDER_SHARE = 0.9  # of validation pairs that must be no earlier than their users' others
@@ -78,13 +78,17 @@ class Judge:
         return users[order[:at_most].sort().values]
 
     def evaluate(
-        self, score: Callable[[Histories], Tensor], users: Tensor | None = None, k: int = 20
+        self, ranker: Mixture | Scorer, users: Tensor | None = None, k: int = 20
     ) -> Evaluation:
-        """Rank all items for ``users``, by default everyone who has held-out items."""
+        """Judge the lists of ``users``, by default everyone who has held-out items.
+
+        Items that were added after the data set's are in no list.
+        """
+        score = ranker.total if isinstance(ranker, Mixture) else ranker.score
 
         def score_users(block: Tensor) -> Tensor:
             histories = self.histories.select(block)
-            scores = score(histories)
+            scores = score(histories)[:, : self.seen.num_items].contiguous()
             return histories.only_own(scores) if self.only_own else scores
 
         return evaluate(score_users, self.seen, self.held_out, k, users)

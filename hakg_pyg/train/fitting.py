@@ -116,7 +116,7 @@ def choose(data: Dataset, trainer: Trainer) -> Fitted | None:
         return Fitted(mixer.mix(served, scorers, report), report, networks)
     with trainer.group.dividing():
         mixture, report = mixer.weigh(served, scorers, report, judges)
-        validation = judge.evaluate(mixture.total, judge.users(VALIDATION_USERS)).means()
+        validation = judge.evaluate(mixture, judge.users(VALIDATION_USERS)).means()
     trainer.choices = {"validation": validation, "scorers": report}
     return Fitted(mixture, report, networks)
 

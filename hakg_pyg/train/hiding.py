@@ -92,8 +92,7 @@ def learn_new_items(mixture: Mixture, data: Dataset) -> Newcomers | None:
     # The mixture has learned those items' facts, and may rank them better than the rule does.
     with_rule = with_new_items(mixture, newcomers, data.as_training("train"))
     plain, ruled = (
-        quality(judge.evaluate(own.total, judge.users(_USERS)).means())
-        for own in (mixture, with_rule)
+        quality(judge.evaluate(own, judge.users(_USERS)).means()) for own in (mixture, with_rule)
     )
     return newcomers._replace(rules_first_items=plain <= ruled * (1 + _CLEAR_GAIN))
 

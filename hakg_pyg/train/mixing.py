@@ -227,7 +227,7 @@ class Mixer:
         def attempt(settings: Settings) -> Trial:
             bar.set_postfix_str(f"{name} with {settings}")
             scorer = self._fit(name, settings, bases, _TRIAL_NEIGHBOURS)
-            metrics = judge.evaluate(scorer.score, sample).means() if scorer else {}
+            metrics = judge.evaluate(scorer, sample).means() if scorer else {}
             return Trial(settings, quality(metrics), scorer)
 
         fixed = self.mixing.fixed.get(name, {})

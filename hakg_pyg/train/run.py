@@ -122,5 +122,5 @@ def validate(
         if fitted is None or kind == "new":
             return trainer.choices.get("validation", {})
         judge = Judge.of(data, "valid", kind)
-        score = fitted.mixture.for_list(kind).total
-        return judge.evaluate(score, judge.users(VALIDATION_USERS)).means()
+        mixture = fitted.mixture.for_list(kind)
+        return judge.evaluate(mixture, judge.users(VALIDATION_USERS)).means()

@@ -51,7 +51,7 @@ def test_what_is_tested_has_not_learned_the_test_pairs_and_what_is_served_has(sh
     scores = model.tested.total(histories)
     torch.testing.assert_close(scores, other.tested.total(histories), rtol=0, atol=0)
 
-    served = Judge.of(shop, "test").evaluate(model.mixture.total, k=5).means()
+    served = Judge.of(shop, "test").evaluate(model.mixture, k=5).means()
     assert served["recall@5"] > model.evaluate(5).means()["recall@5"] + 0.05
 
 
