@@ -1,7 +1,7 @@
 """A web service over a run: lists for users, sessions and carts, similar items, and new rows.
 
     pip install fastapi uvicorn
-    python examples/service.py runs/films
+    python examples/service.py runs/grocer
 
 An interaction is on disk before it is acknowledged. Every second the service takes up whatever
 others have saved in the run's folder, as `hakg update` and further workers do. It checks no one's

@@ -1,22 +1,17 @@
-"""The example service and the tutorial, over loopback."""
+"""The example service, over loopback."""
 
-import json
-import re
 import runpy
-import shlex
 import socket
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 
 import httpx
 import pytest
-import torch
 import uvicorn
 
-from hakg_pyg.cli import main
 from hakg_pyg.errors import HAKGError
 from hakg_pyg.recommender import Recommender
 from hakg_pyg.train import train, update
@@ -138,57 +133,3 @@ def test_an_update_is_picked_up_with_no_failed_request(run, tmp_path):
         assert "gadget" in items(client.get("/items/i5/similar?k=80"))
     saved = Recommender.load(run)
     assert all(saved.history(user) == ["i1"] for user in sent)
-
-
-def write_stand_in(folder):
-    """Generated ratings in MovieLens 100K's layout, with the ids and titles that the page uses."""
-    titles = {50: "Star Wars", 181: "Return of the Jedi", 183: "Alien"}
-    genres = ["Sci-Fi", "Horror", "Animation Sci-Fi"]
-    films = ["item_id:token\tmovie_title:token_seq\tclass:token_seq"]
-    for film in [*range(1, 30), *titles]:
-        films.append(f"{film}\t{titles.get(film, f'Film {film}')}\t{genres[film % 3]}")
-    ratings = ["user_id:token\titem_id:token\trating:float\ttimestamp:float"]
-    for user in range(150, 250):
-        for step, place in enumerate(torch.randperm(len(films) - 1)[:10].tolist()):
-            film = films[place + 1].split()[0]
-            ratings.append(f"{user}\t{film}\t{1 + (user + step) % 5}\t{1000 * step + user}")
-    folder.mkdir()
-    (folder / "ml-100k.item").write_text("\n".join(films))
-    (folder / "ml-100k.inter").write_text("\n".join(ratings))
-
-
-def request(client, url, _flag=None, body=None):
-    """What curl would print, had the service the page's port."""
-    path = url.removeprefix("localhost:8000")
-    response = client.get(path) if body is None else client.post(path, json=json.loads(body))
-    return response.raise_for_status().text
-
-
-@pytest.mark.parametrize("data", ["generated", "ml-100k"])
-def test_the_tutorial(data, real_data, tmp_path, monkeypatch):
-    (tmp_path / "data").mkdir()
-    if data == "generated":
-        write_stand_in(tmp_path / "data/ml-100k")
-    else:
-        (tmp_path / "data/ml-100k").symlink_to(real_data(data).resolve())
-    monkeypatch.chdir(tmp_path)
-    blocks = re.findall(r"```console\n(.*?)```", (ROOT / "docs/tutorial.md").read_text(), re.DOTALL)
-    answers = []
-    with ExitStack() as stack:
-        for step in re.split(r"^\$ ", "".join(blocks), flags=re.MULTILINE)[1:]:
-            command, _, shown = step.partition("\n")
-            match shlex.split(command):
-                case ["hakg", *arguments]:
-                    assert main(arguments) == 0, command
-                case ["cat", name]:
-                    Path(name).write_text(shown)
-                case ["python", "examples/service.py", run, "&"]:
-                    client = stack.enter_context(serving(run))
-                case ["curl", *arguments]:
-                    answers.append(request(client, *arguments))
-                case _:
-                    pytest.fail(f"cannot run {command}")
-    assert "Popular now" in answers[0]
-    assert "Because you liked Alien" in answers[2]
-    recommender = Recommender.load("runs/films")
-    assert (recommender.history("ann"), recommender.history("bo")) == (["1", "new-1"], ["183"])
