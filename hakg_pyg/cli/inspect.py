@@ -6,6 +6,7 @@ from typing import Any
 from hakg_pyg.cli.data_arguments import load_data
 from hakg_pyg.cli.printing import Output, cell, line, log
 from hakg_pyg.data import Dataset, describe
+from hakg_pyg.data.summary import count_pairs
 from hakg_pyg.text import printable, table
 from hakg_pyg.transforms import apex_side, krackhardt_scores
 
@@ -19,11 +20,12 @@ def read_data(args: Namespace) -> Dataset:
 
 def log_what_was_read(data: Dataset) -> None:
     sizes = f"{data.num_users:,} users, {data.num_items:,} items, {data.triples.size(1):,} triples"
-    pairs = " + ".join(f"{split.size(1):,}" for split in (data.train, data.valid, data.test))
+    counts = count_pairs(data)
+    pairs = " + ".join(f"{size:,}" for size in counts.sizes.values())
     split = f"; split: {data.reading['split']}" if "split" in data.reading else ""
     lines = [*data.remarks, f"{sizes}; {pairs} pairs (train, valid, test){split}"]
-    if disliked := len(data.outcome("train", "valid", "test").unliked()):
-        lines.append(f"seen but not liked: {disliked:,} pairs")
+    if counts.unliked:
+        lines.append(f"seen but not liked: {counts.unliked:,} pairs")
     if data.notes:
         causes = [f"{count:,} {cause}" for cause, count in data.notes.items()]
         lines.append(f"left out: {', '.join(causes)}")

@@ -1,6 +1,7 @@
 """The log of events, and the one rule by which it says what a user has seen and liked."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import itertools
+from collections.abc import Collection, Iterable, Iterator, Sequence, Sized
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -22,6 +23,7 @@ COLUMNS: dict[str, tuple[type, Any]] = {
     "amounts": (np.float32, None),
     "splits": (np.int8, 0),
 }
+SPAN_ROWS = 2**17  # a long log is worked on in spans of about this many events
 _PAIR = ("users", "items")
 _VALUES = ("times", "baskets", "verdicts", "levels", "amounts")  # the rest of a row
 _FEW_RUNS = 4  # of sorted events, which a stable sort only has to merge
@@ -130,24 +132,40 @@ class Events:
         """Each event's user and item, as an int64 tensor ``[2, events]``."""
         return torch.from_numpy(np.stack([self.users, self.items], dtype=np.int64))
 
-    def select(self, chosen: np.ndarray) -> "Events":
-        """The events at some places, or under a mask."""
-        if chosen.dtype == bool:
-            if chosen.all():
-                return self
-            chosen = np.flatnonzero(chosen)  # quicker than a mask
-        return replace(self, **{name: own.take(chosen) for name, own in self.columns.items()})
+    def select(self, chosen: np.ndarray | slice) -> "Events":
+        """The events at some places, or under a mask. Those of a slice share the columns."""
+        if isinstance(chosen, slice):
+            return replace(self, **{name: own[chosen] for name, own in self.columns.items()})
+        if chosen.dtype != bool:
+            return replace(self, **{name: own.take(chosen) for name, own in self.columns.items()})
+        count = np.count_nonzero(chosen)
+        if count == len(self):
+            return self
+        # Places are quicker than a mask.
+        parts = (self.select(rows).select(np.flatnonzero(chosen[rows])) for rows in blocks(self))
+        return next(parts) if len(self) <= SPAN_ROWS else _joined(parts, count)
+
+    def spans(self) -> list[slice]:
+        """Divides these sorted events between users, so that each span can be worked on alone."""
+        starts = self.users.searchsorted(self.users[SPAN_ROWS::SPAN_ROWS]).tolist()
+        return _between([*sorted({0, *starts}), len(self)])
+
+    def parts(self) -> Iterator["Events"]:
+        """The events of each of the :meth:`spans`."""
+        return map(self.select, self.spans())
 
     def numbered(self, users: ArrayLike, items: ArrayLike) -> "Events":
         """The same events, with these numbers for ``user_ids`` and ``item_ids``."""
-        own_users = np.asarray(users, np.int32).take(self.users)
-        own_items = np.asarray(items, np.int32).take(self.items)
+        own_users = np.asarray(users, np.int32)[self.users]
+        own_items = np.asarray(items, np.int32)[self.items]
         return replace(self, users=own_users, items=own_items, user_ids=(), item_ids=())
 
     def sorted(self) -> "Events":
         """In order of user, item and time. Rows that agree in all, the time too, are one event."""
-        order, is_copy = self._order()
-        return self.select(order if self.times is None else order[~is_copy])
+        if len(self) <= SPAN_ROWS:
+            return self._sorted_at_once()
+        grouped, spans = self._grouped()
+        return _written((grouped.select(span)._sorted_at_once() for span in spans), grouped)
 
     def beyond(self, known: "Events") -> "Events":
         """What these sorted events add to the ``known`` ones, so that no row counts twice.
@@ -185,44 +203,31 @@ class Events:
         """One event for each pair of these sorted ones, which says where its user stands.
 
         Its verdict is ``LIKE``, ``DISLIKE`` or ``SHOWN``. A like has the time of the pair's first,
-        and as its level its strength, or NaN if no row gives one.
+        and as its level its strength, or NaN if no row gives one. Where no pair has two events,
+        the users, items and times are shared with these.
         """
-        pairs = _Pairs(self)
+        if len(self) <= SPAN_ROWS:
+            return self._reduced_at_once()
+        count = self.count_pairs()
+        parts = (part._reduced_at_once() for part in self.parts())
+        if count < len(self):
+            return _joined(parts, count)
+        shared = {"users": self.users, "items": self.items, "times": self.times}
+        return replace(_joined(parts, count, without=shared), **shared)
 
-        def last_time(verdict: int) -> np.ndarray:
-            times = np.where(self.verdicts == verdict, self.column("times"), NEVER)
-            return pairs.reduce(np.maximum, times)
+    def count_pairs(self) -> int:
+        """How many distinct pairs these sorted events have."""
+        return len(self) - sum(_Pairs(part).repeats for part in self.parts())
 
-        is_like = self._is_like()
-        is_disliked = np.zeros(len(self) - pairs.repeats, bool)
-        factors = []
-        if self.verdicts is not None:
-            is_disliked = pairs.reduce(np.logical_or, self.verdicts == DISLIKE)
-            if self.times is not None and pairs.repeats:  # the latest decides, and a dislike a tie
-                is_disliked &= last_time(DISLIKE) >= last_time(LIKE)
-        if self.levels is not None:
-            factors.append(pairs.reduce(np.fmax, self.levels))
-        if self.amounts is not None:
-            is_unsaid = np.isnan(self.amounts)
-            amounts = np.where(is_unsaid, 0, self.amounts.astype(np.float64))
-            net = pairs.reduce(np.add, amounts)
-            gross = pairs.reduce(np.add, np.abs(amounts))
-            # A row without an amount adds no strength, and takes one return to undo.
-            has_unsaid = pairs.reduce(np.logical_or, is_unsaid)
-            is_disliked |= (gross > 0) & (net + has_unsaid <= _ROUNDING * gross)
-            factors.append(np.where(gross > 0, net, np.nan))
-
-        is_liked = pairs.reduce(np.logical_or, is_like)
-        times = self.times
-        if times is not None and pairs.repeats:
-            times = pairs.reduce(np.minimum, np.where(is_like, times, ~NEVER))
-        return Events(
-            users=self.users[pairs.is_first],
-            items=self.items[pairs.is_first],
-            times=times,
-            verdicts=np.where(is_disliked, np.int8(DISLIKE), is_liked),
-            levels=_strengths(*factors) if factors else None,
-        )
+    def first_likes(self) -> np.ndarray:
+        """Marks one of these sorted events for each pair that is liked: the pair's first like."""
+        is_first = np.zeros(len(self), bool)
+        for span in self.spans():
+            part = self.select(span)
+            places = np.where(part._is_like(), np.arange(len(part)), len(part))
+            places = _Pairs(part).reduce(np.minimum, places)
+            is_first[span][places[part._reduced_at_once().verdicts == LIKE]] = True
+        return is_first
 
     def unliked(self) -> "Events":
         """Of reduced events, the pairs that are disliked or merely shown."""
@@ -252,6 +257,72 @@ class Events:
                 is_like &= ~(factor <= 0)
         return is_like
 
+    def _reduced_at_once(self) -> "Events":
+        pairs = _Pairs(self)
+
+        def last_time(verdict: int) -> np.ndarray:
+            times = np.where(self.verdicts == verdict, self.column("times"), NEVER)
+            return pairs.reduce(np.maximum, times)
+
+        is_like = self._is_like()
+        is_disliked = np.zeros(len(self) - pairs.repeats, bool)
+        factors = []
+        if self.verdicts is not None:
+            is_disliked = pairs.reduce(np.logical_or, self.verdicts == DISLIKE)
+            if self.times is not None and pairs.repeats:  # the latest decides, and a dislike a tie
+                is_disliked &= last_time(DISLIKE) >= last_time(LIKE)
+        if self.levels is not None:
+            factors.append(pairs.reduce(np.fmax, self.levels))
+        if self.amounts is not None:
+            is_unsaid = np.isnan(self.amounts)
+            amounts = np.where(is_unsaid, 0, self.amounts.astype(np.float64))
+            net = pairs.reduce(np.add, amounts)
+            gross = pairs.reduce(np.add, np.abs(amounts))
+            # A row without an amount adds no strength, and takes one return to undo.
+            has_unsaid = pairs.reduce(np.logical_or, is_unsaid)
+            is_disliked |= (gross > 0) & (net + has_unsaid <= _ROUNDING * gross)
+            factors.append(np.where(gross > 0, net, np.nan))
+
+        is_liked = pairs.reduce(np.logical_or, is_like)
+        times = self.times
+        if times is not None and pairs.repeats:
+            of_likes = pairs.reduce(np.minimum, np.where(is_like, times, ~NEVER))
+            times = np.where(is_liked, of_likes, pairs.firsts(times))
+        return Events(
+            users=pairs.firsts(self.users),
+            items=pairs.firsts(self.items),
+            times=times,
+            verdicts=np.where(is_disliked, np.int8(DISLIKE), is_liked),
+            levels=_strengths(*factors) if factors else None,
+        )
+
+    def _sorted_at_once(self) -> "Events":
+        order, is_copy = self._order()
+        return self.select(order if self.times is None else order[~is_copy])
+
+    def _grouped(self) -> tuple["Events", list[slice]]:
+        """A counting sort into spans that each have a range of users, and those spans."""
+        counts = np.zeros(int(self.users.max()) + 1, np.int64)
+        np.add.at(counts, self.users, 1)
+        user_starts = counts.cumsum() - counts
+        _, first_users, span_of = np.unique(
+            user_starts // SPAN_ROWS, return_index=True, return_inverse=True
+        )
+        span_of = span_of.astype(np.min_scalar_type(span_of[-1]))  # NumPy sorts these by radix
+        starts = user_starts[first_users]
+
+        grouped = replace(self, **{name: np.empty_like(own) for name, own in self.columns.items()})
+        next_places = starts.copy()
+        for rows in blocks(self):
+            spans = span_of.take(self.users[rows])
+            order = spans.argsort(kind="stable")
+            sizes = np.bincount(spans, minlength=len(starts))
+            places = (next_places - (sizes.cumsum() - sizes)).repeat(sizes) + np.arange(len(order))
+            for name, own in self.columns.items():
+                getattr(grouped, name)[places] = own[rows].take(order)
+            next_places += sizes
+        return grouped, _between([*starts.tolist(), len(self)])
+
     def _order(self) -> tuple[np.ndarray, np.ndarray]:
         """The order by every column, and marks in it for each event that equals the one before."""
         keys = self.keys
@@ -271,6 +342,11 @@ class Events:
         return order, is_copy
 
 
+def blocks(rows: Sized) -> list[slice]:
+    """Divides any rows into blocks, of which there is at least one."""
+    return [slice(start, start + SPAN_ROWS) for start in range(0, len(rows) or 1, SPAN_ROWS)]
+
+
 def is_among(keys: np.ndarray, sorted_keys: np.ndarray) -> np.ndarray:
     """Marks the keys that are among some sorted ones."""
     if not len(sorted_keys):
@@ -278,13 +354,39 @@ def is_among(keys: np.ndarray, sorted_keys: np.ndarray) -> np.ndarray:
     return sorted_keys.take(sorted_keys.searchsorted(keys), mode="clip") == keys
 
 
+def _between(ends: list[int]) -> list[slice]:
+    return [slice(start, stop) for start, stop in itertools.pairwise(ends)]
+
+
+def _joined(parts: Iterator[Events], count: int, without: Collection[str] = ()) -> Events:
+    """Parts of ``count`` events in all, of which only one is held at a time beside the result."""
+    first = next(parts)
+    columns: dict[str, Any] = {
+        name: None if name in without else np.empty(count, own.dtype)
+        for name, own in first.columns.items()
+    }
+    return _written(itertools.chain([first], parts), replace(first, **columns))
+
+
+def _written(parts: Iterable[Events], room: Events) -> Events:
+    """Writes one part after another over the columns of ``room``, and returns what is filled."""
+    end = 0
+    for part in parts:
+        for name, column in room.columns.items():
+            column[end : end + len(part)] = getattr(part, name)
+        end += len(part)
+    return room.select(slice(end))
+
+
 def _equals_previous(*columns: np.ndarray) -> np.ndarray:
     """Marks each row that is as the one before it. NaN is as NaN."""
     is_equal = np.ones(len(columns[0]), bool)
     is_equal[:1] = False
     for column in columns:
-        is_nan = column != column
-        is_equal[1:] &= (column[1:] == column[:-1]) | (is_nan[1:] & is_nan[:-1])
+        is_same = column[1:] == column[:-1]
+        if column.dtype.kind == "f":
+            is_same |= np.isnan(column[1:]) & np.isnan(column[:-1])
+        is_equal[1:] &= is_same
     return is_equal
 
 
@@ -296,6 +398,9 @@ class _Pairs:
         self._further = np.flatnonzero(~self.is_first)
         self.repeats = len(self._further)
         self._further_pairs = self._further - np.arange(1, self.repeats + 1)
+
+    def firsts(self, values: np.ndarray) -> np.ndarray:
+        return values[self.is_first] if self.repeats else values
 
     def reduce(self, operation: np.ufunc, values: np.ndarray) -> np.ndarray:
         if not self.repeats:

@@ -1,11 +1,40 @@
 """A data set in figures."""
 
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from hakg_pyg.data.dataset import Dataset
-from hakg_pyg.data.split import SPLIT_NAMES
+from hakg_pyg.data.split import SPLIT_NAMES, TRAIN
+
+
+class PairCounts(NamedTuple):
+    """How many pairs came to be liked in each split, and how many were seen and not liked."""
+
+    by_user: np.ndarray  # [splits, users]
+    by_item: np.ndarray  # [splits, items]
+    unliked: int
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        """The liked pairs of each split."""
+        return dict(zip(SPLIT_NAMES, self.by_user.sum(1).tolist(), strict=True))
+
+
+def count_pairs(dataset: Dataset) -> PairCounts:
+    """Counts a few users' pairs at a time, so that no split is ever held whole."""
+    by_user = np.zeros((len(SPLIT_NAMES), dataset.num_users), np.int64)
+    by_item = np.zeros((len(SPLIT_NAMES), dataset.num_items), np.int64)
+    unliked = 0
+    for events in dataset.events.parts():
+        part = replace(dataset, events=events)
+        for split, name in enumerate(SPLIT_NAMES):
+            likes = part.outcome(name).likes()
+            np.add.at(by_user[split], likes.users, 1)
+            np.add.at(by_item[split], likes.items, 1)
+        unliked += len(part.outcome(*SPLIT_NAMES).unliked())
+    return PairCounts(by_user, by_item, unliked)
 
 
 def describe(dataset: Dataset) -> dict[str, Any]:
@@ -17,14 +46,16 @@ def describe(dataset: Dataset) -> dict[str, Any]:
     Args:
         dataset: The data set to describe.
     """
-    users, items = np.hstack([getattr(dataset, name).numpy() for name in SPLIT_NAMES])
-    per_user = np.bincount(users, minlength=dataset.num_users)
-    per_item = np.bincount(items, minlength=dataset.num_items)
+    counts = count_pairs(dataset)
+    per_user = counts.by_user.sum(0)
+    per_item = counts.by_item.sum(0)
+    pairs = sum(counts.sizes.values())
     head, _, tail = dataset.triples.numpy()
     ends = np.concatenate([head, tail[head != tail]])
     per_entity = np.bincount(ends, minlength=dataset.num_entities)
     covered = per_entity[: dataset.num_items] > 0
-    trained_users, trained_items = (len(ids.unique()) for ids in dataset.train)
+    trained_users = int(np.count_nonzero(counts.by_user[TRAIN]))
+    trained_items = int(np.count_nonzero(counts.by_item[TRAIN]))
 
     notes = dict(dataset.notes)
     duplicates = {kind: notes.pop(f"repeated {kind}", 0) for kind in ("pairs", "triples")}
@@ -39,11 +70,11 @@ def describe(dataset: Dataset) -> dict[str, Any]:
             "entities": dataset.num_entities,
             "relations": dataset.num_relations,
             "triples": len(head),
-            "pairs": len(users),
-            **{name: getattr(dataset, name).size(1) for name in SPLIT_NAMES},
+            "pairs": pairs,
+            **counts.sizes,
         },
-        "seen_but_not_liked": len(dataset.outcome(*SPLIT_NAMES).unliked()),
-        "density": len(users) / (dataset.num_users * dataset.num_items),
+        "seen_but_not_liked": counts.unliked,
+        "density": pairs / (dataset.num_users * dataset.num_items),
         "split": dataset.reading.get("split"),
         "test_given": dataset.test_given,
         "degrees": {

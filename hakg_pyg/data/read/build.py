@@ -115,22 +115,17 @@ def build(records: Records, options: Options) -> Dataset:
 
 
 def _split(records: Records, numbering: Numbering, options: Options) -> Events:
-    given = {}
-    likes: dict[str, Events] = {}
+    given: dict[str, Events] = {}
     for name in [name for name in SPLIT_NAMES if name in records.rows]:
         rows = len(records.rows[name])
-        given[name] = numbering.events(records.rows.pop(name)).sorted()
-        pairs = given[name].reduced()
-        records.notes["repeated pairs"] += rows - len(pairs)
-        own_likes = replace(pairs, levels=None).likes()
-        if name == "train" and not len(own_likes):
+        events = numbering.events(records.rows.pop(name)).sorted()
+        pairs = events.count_pairs()
+        records.notes["repeated pairs"] += rows - pairs
+        if name == "train" and not any(len(part.reduced().likes()) for part in events.parts()):
             raise HAKGError(f"there are no interactions to train on{_why_none(pairs, records)}")
-        for earlier_name, earlier in likes.items():
-            is_leaked = is_among(pairs.keys, earlier.keys)
-            records.notes[f"{name} pairs also in {earlier_name}"] += int(is_leaked.sum())
-            pairs = pairs.select(~is_leaked)
-        likes[name] = own_likes
-    del pairs, own_likes
+        for earlier_name, count in _count_leaks(events, given).items():
+            records.notes[f"{name} pairs also in {earlier_name}"] += count
+        given[name] = events
 
     events = given.pop("train")
     records.rules["splitting"] = {
@@ -141,9 +136,26 @@ def _split(records: Records, numbering: Numbering, options: Options) -> Events:
     if len(given) < 2:
         records.rules["split"] = method_of(events, options)
     shares: dict[str, Any] = {f"{name}_share": 0.0 for name in given}
-    events = cut(events, replace(options, **shares), likes.pop("train"))
-    held_out = [_as_split(own, name, events) for name, own in given.items()]
-    return Events.chain([events, *held_out]).sorted() if given else events
+    events = cut(events, replace(options, **shares))
+    if not given:
+        return events
+    events = Events.chain([events, *(_as_split(given.pop(own), own, events) for own in [*given])])
+    return events.sorted()
+
+
+def _count_leaks(events: Events, earlier: dict[str, Events]) -> dict[str, int]:
+    """For each earlier split, how many of these events' pairs it is the first to like."""
+    counts = dict.fromkeys(earlier, 0)
+    for part in events.parts() if earlier and len(events) else []:
+        keys = part.reduced().keys
+        for name, theirs in earlier.items():
+            start = theirs.users.searchsorted(part.users[0])
+            stop = theirs.users.searchsorted(part.users[-1], "right")
+            shared = theirs.select(slice(start, stop))
+            is_leaked = is_among(keys, shared.select(shared.first_likes()).keys)
+            counts[name] += int(is_leaked.sum())
+            keys = keys[~is_leaked]
+    return counts
 
 
 def _as_split(events: Events, name: str, training: Events) -> Events:
@@ -155,10 +167,10 @@ def _as_split(events: Events, name: str, training: Events) -> Events:
     return replace(events, times=times, splits=splits)
 
 
-def _why_none(pairs: Events, records: Records) -> str:
+def _why_none(pairs: int, records: Records) -> str:
     causes = [f"{cause}: {count:,}" for cause, count in records.notes.items() if count]
-    if len(pairs):
-        causes.append(f"pairs that are not likes: {len(pairs):,}")
+    if pairs:
+        causes.append(f"pairs that are not likes: {pairs:,}")
     elif records.notes["rows with no user"]:
         causes.append("if another column has the users, name it with --user-column")
     return "".join(f"; {cause}" for cause in [*causes, *records.remarks[:1]])
