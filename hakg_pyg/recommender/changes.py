@@ -16,6 +16,10 @@ _NO_ROWS: HashTrieMap = HashTrieMap()
 _STATEMENTS = ("gained", "dropped")
 
 
+def _no_pairs() -> Tensor:
+    return torch.empty(2, 0, dtype=torch.int64)
+
+
 class Fact(NamedTuple):
     """A fact that an item was given. It waits for an update if the model lacks its entity."""
 
@@ -38,6 +42,7 @@ class Changes:
         erased: For the :func:`user_digest` of each erased user, a random mark of that erasure.
         updates: How many updates there have been.
         learned_pairs: The (user, item) pairs that they have brought events about.
+        learned_baskets: The (basket, item) pairs of guests that they have brought.
         learned_items: How many of the data set's last items they have brought.
         gained: The facts and names that they have brought, as sentences.
         dropped: Those that they have taken away.
@@ -49,7 +54,8 @@ class Changes:
     removed: frozenset[str] = frozenset()
     erased: dict[str, str] = field(default_factory=dict)
     updates: int = 0
-    learned_pairs: Tensor = field(default_factory=lambda: torch.empty(2, 0, dtype=torch.int64))
+    learned_pairs: Tensor = field(default_factory=_no_pairs)
+    learned_baskets: Tensor = field(default_factory=_no_pairs)
     learned_items: int = 0
     gained: Vocabulary = field(default_factory=Vocabulary)
     dropped: Vocabulary = field(default_factory=Vocabulary)

@@ -74,6 +74,8 @@ def after_learning(changes: Changes, before: Dataset, after: Dataset) -> Changes
     served = before.served_splits
     # Users and items keep their numbers as a data set grows, so events compare as they are.
     pairs = after.events_of(*served).beyond(before.events_of(*served)).reduced().pairs
+    guests = after.guests.beyond(before.guests)
+    baskets = torch.from_numpy(np.stack([guests.column("baskets"), guests.items]))
     old_facts = statements(before)
     facts = statements(after)
     gained = pa.concat_arrays([changes.gained.array, without(facts, old_facts)]).unique()
@@ -83,6 +85,7 @@ def after_learning(changes: Changes, before: Dataset, after: Dataset) -> Changes
         erased=changes.erased,
         updates=changes.updates + 1,
         learned_pairs=torch.cat([changes.learned_pairs, pairs], 1),
+        learned_baskets=torch.cat([changes.learned_baskets, baskets], 1),
         learned_items=changes.learned_items + after.num_items - before.num_items,
         gained=Vocabulary(among(gained, facts)),
         dropped=Vocabulary(without(dropped, among(dropped, facts))),

@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from hakg_pyg.data import Dataset, Events
 from hakg_pyg.data.events import LIKE, is_among
@@ -30,6 +31,7 @@ def require_changes(run: Path, data: Dataset, changes: Changes, new: Dataset) ->
     lost: dict[str, list] = {
         "items": [item for item in added if item not in kept],
         "interactions": _lost_pairs(old, changes, new),
+        "guests' purchases": _lost_purchases(old, changes, new),
         "facts": _lost_facts(old, changes, new),
         "erasures of users": _erased_users(old, changes, new),
     }
@@ -65,6 +67,21 @@ def _lost_pairs(old: Dataset, changes: Changes, new: Dataset) -> list[tuple[str,
         is_lost = (is_lost & (now <= then)) | ((now < then) & (counts[1] < counts[0]))
     lost = Events.chain([missing, before.select(is_lost)]).pairs.t().tolist()
     return [(old.user_ids[user], old.entity_ids[item]) for user, item in lost]
+
+
+def _lost_purchases(old: Dataset, changes: Changes, new: Dataset) -> list[str]:
+    """The items that the new data lacks in guests' baskets. A basket may have gained a user."""
+    baskets, items = changes.learned_baskets.numpy()
+    if len(baskets) == 0:
+        return []
+    numbers = new.entity_ids.numbers(old.item_ids)[items]
+    logs = [own for own in (new.guests, new.events) if own.baskets is not None]
+    is_there = (numbers < 0) | (numbers >= new.num_items)  # no guest can have what is not an item
+    for log in logs:
+        theirs = log.select(np.isin(log.column("baskets"), baskets))
+        kept = pd.MultiIndex.from_arrays([theirs.baskets, theirs.items])
+        is_there |= pd.MultiIndex.from_arrays([baskets, numbers]).isin(kept)
+    return [old.item_ids[item] for item in items[~is_there]]
 
 
 def _lost_facts(old: Dataset, changes: Changes, new: Dataset) -> list[str]:
