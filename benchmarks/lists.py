@@ -19,7 +19,7 @@ USERS = 2000
 def before_the_test(model: TrainedModel) -> Recommender:
     """A recommender that has neither learned nor hides the test pairs."""
     data = replace(model.data, test_given=True)
-    return Recommender(replace(model, data=data, mixture=model.tested or model.mixture))
+    return Recommender(replace(model, data=data, mixture=model.tested_mixture()))
 
 
 def discovery(recommender: Recommender) -> None:

@@ -119,7 +119,8 @@ def _filters(args: Namespace) -> dict[str, Any]:
 def _refuse_own_files(out: Path, run: Path, model: TrainedModel) -> None:
     if not out.exists():
         return
-    for path in (run / MODEL, run / JOURNAL, *map(Path, model.data.reading.get("files", []))):
+    tested = [model.tested] if isinstance(model.tested, Path) else []
+    for path in (run / MODEL, run / JOURNAL, *tested, *model.data.reading.get("files", [])):
         if os.path.exists(path) and out.samefile(path):
             raise HAKGError(f"{out} is the run's own model or input. Choose another name.")
 

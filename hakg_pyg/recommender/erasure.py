@@ -1,8 +1,9 @@
 """Taking users out of a model."""
 
 import secrets
-from collections.abc import Set
+from collections.abc import Callable, Set
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -13,7 +14,8 @@ from hakg_pyg.errors import HAKGError
 from hakg_pyg.recommender.changes import user_digest
 from hakg_pyg.recommender.folding import ARROW, USER
 from hakg_pyg.recommender.trained import Learned, TrainedModel
-from hakg_pyg.scorers import Scorer
+from hakg_pyg.scorers import Mixture, Scorer
+from hakg_pyg.store import tested
 
 
 def without_users(model: TrainedModel, users: Set[str], mark: str) -> TrainedModel:
@@ -66,9 +68,17 @@ def without_users(model: TrainedModel, users: Set[str], mark: str) -> TrainedMod
         model,
         data=_without_unused_attributes(others),
         mixture=model.mixture.map(scorer_of_others),
-        tested=model.tested.map(scorer_of_others) if model.tested else None,
+        tested=_tested_with(model, scorer_of_others),
         networks={name: _of_users(own, kept) for name, own in model.networks.items()},
     )
+
+
+def _tested_with(model: TrainedModel, change: Callable[[Scorer], Scorer]) -> Mixture | Path | None:
+    """A tested mixture that cannot be read is given up, since no erasure may wait for it."""
+    try:
+        return model.tested_mixture().map(change) if model.tested else None
+    except HAKGError:
+        return tested.LOST
 
 
 def _without_unused_attributes(data: Dataset) -> Dataset:

@@ -19,7 +19,7 @@ from hakg_pyg.recommender.overwriting import require_changes, with_removals
 from hakg_pyg.recommender.testing import evaluate_on_test, report_on_test
 from hakg_pyg.scorers import NETWORK, ItemFacts, Mixture, NewItems, kind_of_list
 from hakg_pyg.scorers.new_items import MixtureWithNewItems
-from hakg_pyg.store import archive
+from hakg_pyg.store import archive, tested
 from hakg_pyg.store.journal import Entry
 from hakg_pyg.store.run import CHECKPOINT, MODEL, WAIT, Bookmark, read_run
 
@@ -60,7 +60,8 @@ class TrainedModel:
         data: The data set, with all its splits.
         recipe: Every setting of the run.
         mixture: What is served.
-        tested: If ``mixture`` has learned the test pairs, the mixture from before it did.
+        tested: If ``mixture`` has learned the test pairs, the mixture from before it did. Of a
+            model that was loaded, it is the file that holds it. See :meth:`tested_mixture`.
         networks: The models that were trained by gradient, by their names as scorers.
         facts: Each item's facts, those of added items included.
         choices: What training chose.
@@ -72,7 +73,7 @@ class TrainedModel:
     data: Dataset
     recipe: dict[str, Any]
     mixture: Mixture
-    tested: Mixture | None
+    tested: Mixture | Path | None
     networks: dict[str, Learned]
     facts: ItemFacts
     choices: Choices
@@ -113,7 +114,13 @@ class TrainedModel:
                 "updates, train it with a test file of your own."
             )
         kind = kind_of_list(hide_seen, again)
-        return evaluate_on_test(self.tested or self.mixture, self.data, k, users, kind)
+        return evaluate_on_test(self.tested_mixture(), self.data, k, users, kind)
+
+    def tested_mixture(self) -> Mixture:
+        """The mixture that :meth:`evaluate` measures. If it is in a file, that is read now."""
+        if isinstance(self.tested, Path):
+            return MixtureWithNewItems.from_state(tested.read(self.tested))
+        return self.tested or self.mixture
 
     def report(self, result: Evaluation) -> dict[str, Any]:
         """A test's means, and the same for users with and without a history and for new items."""
@@ -203,12 +210,13 @@ class TrainedModel:
             )
 
     def state(self) -> dict[str, Any]:
-        """The model as tensors and plain values."""
+        """The model as tensors and plain values, and the path that ``tested`` may be."""
         return {
             "data": self.data.state(),
+            "totals": _totals_of(self.data),
             "recipe": self.recipe,
             "mixture": self.mixture.state(),
-            "tested": self.tested.state() if self.tested else None,
+            "tested": self.tested.state() if isinstance(self.tested, Mixture) else self.tested,
             "networks": {name: own._asdict() for name, own in self.networks.items()},
             "facts": self.facts.state(),
             "choices": self.choices._asdict(),
@@ -220,16 +228,18 @@ class TrainedModel:
     @staticmethod
     def from_state(state: dict[str, Any]) -> "TrainedModel":
         """The inverse of :meth:`state`."""
+        state = dict(state)
         rebuilt: dict[str, Any] = {
-            "data": Dataset.from_state(state["data"]),
+            "data": _with_totals(Dataset.from_state(state["data"]), state.pop("totals", {})),
             "mixture": MixtureWithNewItems.from_state(state["mixture"]),
-            "tested": MixtureWithNewItems.from_state(state["tested"]) if state["tested"] else None,
             "networks": {name: Learned(**own) for name, own in state["networks"].items()},
             "facts": ItemFacts(**state["facts"]),
             "choices": Choices(**state["choices"]),
             "added": tuple(state["added"]),
             "changes": Changes.from_state(state["changes"]),
         }
+        if isinstance(state["tested"], dict):
+            rebuilt["tested"] = MixtureWithNewItems.from_state(state["tested"])
         return TrainedModel(**state | rebuilt)
 
     @staticmethod
@@ -257,7 +267,8 @@ def write_model(run: Path, model: TrainedModel, overwrite: bool) -> tuple[Traine
             run, folded(model.data, model.changes) if is_taken else model.data
         )
         model = replace(model, changes=with_removals(model.changes, old))
-        return model, bookmark.replace_model(model.state())
+        bookmark = bookmark.replace_model(model.state())
+        return replace(model, tested=bookmark.tested), bookmark
 
 
 def take_over(run: Path, data: Dataset) -> tuple[Changes, Bookmark]:
@@ -276,3 +287,16 @@ def take_over(run: Path, data: Dataset) -> tuple[Changes, Bookmark]:
         raise HAKGError(f"{error} What cannot be read is not replaced: delete it first.") from error
     require_changes(run, old.data, old.changes, data)
     return old.changes, bookmark
+
+
+def _totals_of(data: Dataset) -> dict[str, Any]:
+    """What serving asks of all the events. It is stored, so that no list need go through them."""
+    popularity = torch.from_numpy(data.served_popularity)
+    return {"served_popularity": popularity, "latest_time": data.latest_time}
+
+
+def _with_totals(data: Dataset, totals: dict[str, Any]) -> Dataset:
+    """Fills the data set's cached properties."""
+    for name, total in totals.items():
+        vars(data)[name] = total.numpy() if isinstance(total, Tensor) else total
+    return data

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable
 from contextlib import nullcontext, suppress
+from dataclasses import replace
 from pathlib import Path
 
 from hakg_pyg.errors import HAKGError
@@ -89,6 +90,7 @@ class Writer:
             if rewrite:
                 after.model.require_no_checkpoint(bookmark.folder)
                 bookmark = bookmark.write_model(after.model.state())
+                after = replace(after, model=replace(after.model, tested=bookmark.tested))
             else:
                 last = journal.append(stored, self.unsaved + further, bookmark.last)
                 bookmark = bookmark._replace(last=last)

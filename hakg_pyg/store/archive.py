@@ -1,6 +1,5 @@
 """The file of a model or a checkpoint: tensors and plain values, with a format and a checksum."""
 
-import io
 from pathlib import Path
 from typing import Any, NamedTuple
 from zipfile import ZipFile
@@ -23,12 +22,13 @@ class Stored(NamedTuple):
 
 def save(path: Path, content: dict[str, Any]) -> None:
     """Write a file in the current format, atomically. The caller holds the folder's lock."""
-    # torch reports a failed write as an opaque RuntimeError, so it writes to memory.
-    buffer = io.BytesIO()
-    torch.save({"format": FORMAT, "checksum": fingerprint(content), "content": content}, buffer)
+    stored = {"format": FORMAT, "checksum": fingerprint(content), "content": content}
     remove_partials(path)
     with atomic(path, private=True) as file:  # it holds every user's history
-        file.write(buffer.getbuffer())
+        try:
+            torch.save(stored, file)
+        except RuntimeError as error:  # torch's own, which hides why a write has failed
+            raise error.__context__ or error from None
 
 
 def load(path: Path) -> Stored:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from hakg_pyg.errors import HAKGError
 from hakg_pyg.files import create_like, remove_partials
-from hakg_pyg.store import archive, journal
+from hakg_pyg.store import archive, journal, tested
 from hakg_pyg.store.journal import Entry
 
 MODEL = "model.pt"
@@ -25,12 +25,14 @@ class Bookmark(NamedTuple):
         version: Tells its ``model.pt`` from any that replaces it. ``None`` if there is none.
         folded: The mark of the last entry that ``model.pt`` holds.
         last: The mark of the last entry that was read.
+        tested: Once a model is written, the file of its tested mixture, if it has one.
     """
 
     folder: Path
     version: tuple[int, ...] | None
     folded: str
     last: str
+    tested: Path | None = None
 
     @staticmethod
     def without_model(folder: Path) -> "Bookmark":
@@ -53,8 +55,10 @@ class Bookmark(NamedTuple):
     def write_model(self, content: dict[str, Any]) -> "Bookmark":
         """Write a model that holds all that was read. The caller holds the folder's lock."""
         remove_partials(self.folder / CHECKPOINT)
-        archive.save(self.folder / MODEL, content | {"journal": self.last})
-        return self._replace(version=_version(self.folder), folded=self.last)
+        with tested.replacing(self.folder / MODEL, content["tested"]) as path:
+            beside = {"journal": self.last, "tested": path.name if path else None}
+            archive.save(self.folder / MODEL, content | beside)
+        return self._replace(version=_version(self.folder), folded=self.last, tested=path)
 
     def replace_model(self, content: dict[str, Any]) -> "Bookmark":
         """:meth:`write_model`, and drop the entries that it holds. Later ones stay."""
@@ -79,6 +83,8 @@ def read_run(folder: Path) -> tuple[dict[str, Any], list[Entry], Bookmark]:
         version = _version(folder)
         content = _migrated(archive.load(find_model(folder)), folder)
         folded = content.pop("journal", "")
+        if isinstance(content["tested"], str):
+            content["tested"] = folder.absolute() / Path(content["tested"]).name
         if found := Bookmark(folder.absolute(), version, folded, folded).read_on():
             return content, *found
 
