@@ -9,10 +9,10 @@ import torch
 
 from hakg_pyg.data import Dataset, Events, Options, Vocabulary
 from hakg_pyg.data.content import as_vector, numbers_in
+from hakg_pyg.data.read.coded import Coded
 from hakg_pyg.data.read.derived import given_triples, word_relations
 from hakg_pyg.data.read.extension import with_records
 from hakg_pyg.data.read.records import Records, Triples
-from hakg_pyg.data.read.table import Coded
 from hakg_pyg.recommender.changes import Changes, Fact
 
 ARROW = " → "  # between the three parts of a statement

@@ -8,9 +8,9 @@ import openpyxl
 import pandas as pd
 import pytest
 
+from hakg_pyg import memory
 from hakg_pyg.data import from_frames, load
-from hakg_pyg.data.read import files
-from hakg_pyg.data.read.formats import parquet
+from hakg_pyg.data.read import files, room
 from hakg_pyg.errors import HAKGError
 
 CLEAN = "user,item\n1,007\n1,7\nNA,null\nNA,1\n"
@@ -101,17 +101,9 @@ def test_frames_with_floats_categories_and_an_index(pairs):
         from_frames(pd.DataFrame({"user": [1, 2], "item": [7, 1e20]}))
 
 
-def test_size_limits_and_damaged_parquet(folder, monkeypatch):
+def test_damaged_parquet(folder):
     with pytest.raises(HAKGError, match="Parquet"):
         load(folder(interactions_parquet=CLEAN))
-    monkeypatch.setattr(parquet, "MAX_PARQUET_ROWS", 1)
-    with pytest.raises(HAKGError, match="2 rows, and the limit"):
-        load(
-            folder(interactions_parquet=pd.DataFrame({"user": [1, 2], "item": [1, 2]}).to_parquet())
-        )
-    monkeypatch.setattr(files, "MAX_BYTES", 10)
-    with pytest.raises(HAKGError, match="the limit"):
-        load(folder(interactions_csv=CLEAN))
 
 
 def workbook(**sheets):
@@ -159,19 +151,22 @@ def test_a_file_that_was_cut_short_is_refused(folder, ending):
         load(folder({f"interactions.{ending}": SAVED[ending][:-20]}))
 
 
-@pytest.mark.parametrize("ending", ["csv.gz", "csv.zip", "parquet", "xlsx"])
-def test_the_limit_holds_for_what_a_file_unpacks_to(folder, monkeypatch, ending):
+@pytest.mark.parametrize("ending", ["csv.gz", "csv.zip", "json.gz", "parquet", "xlsx"])
+def test_memory_is_checked_for_what_a_file_unpacks_to(folder, monkeypatch, ending):
     rows = [["user", "item"], *[["u" * 100, "a"]] * 2000]
     text = "\n".join(map(",".join, rows))
+    frame = pd.DataFrame(rows[1:], columns=rows[0])
     pack = {
         "csv.gz": lambda: gzip.compress(text.encode()),
         "csv.zip": lambda: zipped(text),
-        "parquet": lambda: pd.DataFrame(rows[1:], columns=rows[0]).to_parquet(),
+        "json.gz": lambda: gzip.compress(frame.to_json(orient="records").encode()),
+        "parquet": frame.to_parquet,
         "xlsx": lambda: workbook(sales=rows),
     }
     content = pack[ending]()
-    monkeypatch.setattr(files, "MAX_BYTES", len(content) + 1)
-    with pytest.raises(HAKGError, match="the limit"):
+    monkeypatch.setattr(room, "SMALL", 0)
+    monkeypatch.setattr(memory, "available_memory", lambda: len(content) + 10_000)
+    with pytest.raises(memory.TooLargeError, match=f"interactions.{ending}"):
         load(folder({f"interactions.{ending}": content}))
 
 

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-import pyarrow as pa
 
 from hakg_pyg.data.ids import plain
 from hakg_pyg.data.options import Options
@@ -129,7 +128,6 @@ def _add_interactions(
             records.remarks.append(reader.remark())
         if table.remark:
             records.remarks.append(table.remark)
-    pa.default_memory_pool().release_unused()  # or Arrow keeps the text's memory for itself
     return described
 
 

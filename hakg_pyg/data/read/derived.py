@@ -15,8 +15,8 @@ from hakg_pyg.data.content import Content
 from hakg_pyg.data.dataset import Dataset
 from hakg_pyg.data.ids import fold
 from hakg_pyg.data.lookup import tree_of
+from hakg_pyg.data.read.coded import Coded
 from hakg_pyg.data.read.records import Records, Triples
-from hakg_pyg.data.read.table import Coded
 from hakg_pyg.data.text_model import TEXT_VECTORS, embed, whole_text
 from hakg_pyg.data.tree import PART_OF, STEP
 from hakg_pyg.data.vocabulary import Vocabulary

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from hakg_pyg.data.read.cells import NOTHING
-from hakg_pyg.data.read.table import Coded, Table
+from hakg_pyg.data.read.coded import Coded
+from hakg_pyg.data.read.table import Table
 
 _ENOUGH_ROWS = 20
 _MOST_STRAYS = 0.1  # of those that chance would give: a category may have been corrected
@@ -136,6 +137,7 @@ class Describer:
             return rule
 
         # A customer's address is the same each time that they buy an item again.
+        users.require_room_to_compare()
         pairs = pd.Series(users.codes * np.int64(len(items.values)) + items.codes)
         rows = np.flatnonzero(~pairs.duplicated().to_numpy())
         users, items = users.select(rows), items.select(rows)
@@ -175,6 +177,7 @@ def _commonest(cells: Coded, keys: Coded) -> dict[str, str]:
 
 def _counted(cells: Coded, keys: Coded) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each key and value that occur together and how often, by key and then commonest first."""
+    cells.require_room_to_compare()
     is_filled = ~cells.marks(NOTHING.__contains__) & ~keys.equals("")
     width = max(1, len(cells.values))
     pairs = (keys.codes * np.int64(width) + cells.codes)[is_filled]

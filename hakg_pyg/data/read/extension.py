@@ -31,7 +31,6 @@ from hakg_pyg.data.read.layout import find_layout, is_one_table
 from hakg_pyg.data.read.opening import fits
 from hakg_pyg.data.read.rdf import RDF_FORMATS
 from hakg_pyg.data.read.records import Records
-from hakg_pyg.data.read.table import Coded
 from hakg_pyg.errors import HAKGError
 from hakg_pyg.fingerprint import fingerprint
 
@@ -57,9 +56,9 @@ def by_dating(dataset: Dataset, frame: pd.DataFrame) -> list[pd.DataFrame]:
     place = table.find("time")
     if place is None or len(frame) < 2:
         return [frame]
-    is_undated = Coded.of(table.read([place], None)[0]).marks(is_blank)
+    is_undated = table.read([place])[0].marks(is_blank)
     if is_undated.any():  # a line that names no user takes its order's time
-        is_undated &= ~Coded.of(table.read([table.require("user")], None)[0]).equals("")
+        is_undated &= ~table.read([table.require("user")])[0].equals("")
     is_mixed = is_undated.any() and not is_undated.all()
     return [frame[~is_undated], frame[is_undated]] if is_mixed else [frame]
 

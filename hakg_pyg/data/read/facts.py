@@ -14,10 +14,10 @@ from hakg_pyg.data.lookup import value_text
 from hakg_pyg.data.options import Options
 from hakg_pyg.data.read.bins import Bins, bin_label, make_bins
 from hakg_pyg.data.read.cells import NOTHING, leaves, number_text, parse_nested
+from hakg_pyg.data.read.coded import Coded
 from hakg_pyg.data.read.columns import split_type
 from hakg_pyg.data.read.kinds import is_called_prose, is_prose, path_mark, vector_length
 from hakg_pyg.data.read.records import Records, Triples
-from hakg_pyg.data.read.table import Coded
 from hakg_pyg.data.tree import STEP, levels_of
 from hakg_pyg.data.words import NAME
 

@@ -1,4 +1,4 @@
-"""Finding files, and opening them as text within the size limit."""
+"""Finding files, and opening them as text."""
 
 import gzip
 import io
@@ -7,15 +7,26 @@ import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 from zipfile import BadZipFile, ZipFile
 
+from hakg_pyg.data.read import room
 from hakg_pyg.errors import HAKGError
 
-MAX_BYTES = 2**31
 BLOCK_SIZE = 2**20
 _PACKED = (".gz", ".zip")
 _ENCODING_FIX = "save it as UTF-8 text, or pass --encoding (such as cp1252 or utf-16)"
+
+
+class Block(NamedTuple):
+    """Whole lines of a file, with every line ending as a line feed."""
+
+    text: str
+    share: float  # of the file, that has been read by now
+
+    def ahead(self, rows: int) -> int:
+        """About how many rows follow, if there were so many up to here."""
+        return int(rows / self.share) - rows
 
 
 def find_all(folder: Path, pattern: str) -> list[Path]:
@@ -76,33 +87,30 @@ def one_line(error: Exception) -> str:
     return " ".join(str(error).split())
 
 
-def check_size(path: Path, size: int) -> None:
-    if size > MAX_BYTES:
-        raise HAKGError(f"{path} holds more than the limit for one file, {MAX_BYTES:,} bytes")
-
-
-def check_unpacked_size(path: Path) -> None:
-    """Refuses a file that is too large, before any of it is kept in memory."""
+def require_room_for_whole(path: Path, factor: float = room.WHOLE_TEXT) -> None:
+    """Refuses a file that is parsed whole, unless so many times its unpacked size are free."""
     with reading(path):
-        check_size(path, path.stat().st_size)
         if path.suffix.lower() == ".gz":  # its trailer has the size only modulo 4 GiB
             with gzip.open(path) as file:
                 while file.read(BLOCK_SIZE):
-                    check_size(path, file.tell())
+                    room.require_room(factor * file.tell(), f"just the start of {path}")
         elif path.suffix.lower() in (".zip", ".xlsx"):
             with ZipFile(path) as archive:
-                check_size(path, sum(entry.file_size for entry in archive.infolist()))
+                room.require_room(factor * sum(own.file_size for own in archive.infolist()), path)
+        else:
+            room.require_room(factor * path.stat().st_size, path)
 
 
-def text_blocks(path: Path, encoding: str) -> Iterator[str]:
-    """The text of a file in blocks of whole lines, with every line ending as a line feed."""
+def text_blocks(path: Path, encoding: str) -> Iterator[Block]:
+    """The text of a file, a block at a time."""
     try:
-        with _open_text(path, encoding) as file:
-            while block := file.read(BLOCK_SIZE) + file.readline():
-                if "\0" in block:
+        with _open_text(path, encoding) as (file, stored):
+            size = path.stat().st_size
+            while text := _to_line_end(file.read(BLOCK_SIZE), file, path):
+                if "\0" in text:
                     line = _line_with("\0", path, encoding)
                     raise HAKGError(f"{path}, line {line}: a NUL character; {_ENCODING_FIX}")
-                yield block
+                yield Block(text, stored.tell() / max(size, stored.tell()))
     except UnicodeDecodeError as error:
         line = _line_with("\ufffd", path, encoding)
         problem = f"not {error.encoding} text; {_ENCODING_FIX}"
@@ -111,15 +119,27 @@ def text_blocks(path: Path, encoding: str) -> Iterator[str]:
         raise HAKGError(f"{path}: {error}; {_ENCODING_FIX}") from None
 
 
-def read_text(path: Path, encoding: str) -> str:
-    check_unpacked_size(path)
-    return "".join(text_blocks(path, encoding))
+def read_text(path: Path, encoding: str, factor: float = room.WHOLE_TEXT) -> str:
+    """All the text of a file, if there is room to parse it in ``factor`` times its size."""
+    require_room_for_whole(path, factor)
+    return "".join(block.text for block in text_blocks(path, encoding))
+
+
+def _to_line_end(text: str, file: IO[str], path: Path) -> str:
+    while not text.endswith("\n") and (more := file.readline(len(text))):
+        text += more
+        room.require_room(room.WHOLE_TEXT * len(text), f"a line of {path}")
+    return text
 
 
 @contextmanager
-def _open_text(path: Path, encoding: str, errors: str = "strict") -> Iterator[IO[str]]:
+def _open_text(
+    path: Path, encoding: str, errors: str = "strict"
+) -> Iterator[tuple[IO[str], IO[bytes]]]:
+    """A file's text, and the file as it is stored."""
     with reading(path), ExitStack() as stack:
-        file: Any = stack.enter_context(path.open("rb"))
+        stored = stack.enter_context(path.open("rb"))
+        file: Any = stored
         if path.suffix.lower() == ".gz":
             file = gzip.open(file)  # noqa: SIM115  # the wrapper closes it
         elif path.suffix.lower() == ".zip":
@@ -128,7 +148,7 @@ def _open_text(path: Path, encoding: str, errors: str = "strict") -> Iterator[IO
             text = io.TextIOWrapper(file, encoding, errors)
         except LookupError:
             raise HAKGError(f"unknown encoding {encoding!r}") from None
-        yield stack.enter_context(text)
+        yield stack.enter_context(text), stored
 
 
 def _only_member(archive: ZipFile, path: Path) -> IO[bytes]:
@@ -146,5 +166,11 @@ def _only_member(archive: ZipFile, path: Path) -> IO[bytes]:
 
 
 def _line_with(character: str, path: Path, encoding: str) -> int:
-    with _open_text(path, encoding, errors="replace") as file:
-        return next((number for number, line in enumerate(file, 1) if character in line), 1)
+    with _open_text(path, encoding, errors="replace") as (file, _stored):
+        line = 1
+        while text := file.read(BLOCK_SIZE):
+            before, found, _ = text.partition(character)
+            line += before.count("\n")
+            if found:
+                return line
+    return 1

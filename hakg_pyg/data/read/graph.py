@@ -17,7 +17,7 @@ from hakg_pyg.data.read.formats import Purpose
 from hakg_pyg.data.read.item_rows import feature_columns, find_features, inherit
 from hakg_pyg.data.read.keys import with_creators
 from hakg_pyg.data.read.records import Records, Triples
-from hakg_pyg.data.read.table import Coded, Table
+from hakg_pyg.data.read.table import Table
 from hakg_pyg.data.read.value_tables import (
     add_value_table,
     as_values,
@@ -174,7 +174,7 @@ def find_item_key(records: Records, table: Table, is_alone: bool) -> Key:
     elif len(candidates) == 1:
         return Key(candidates[0], 0)
     items = records.all_items() | records.earlier_items
-    columns = map(Coded.of, table.read(candidates, None))
+    columns = table.read(candidates)
     matches = [len(items.intersection(column.values)) for column in columns]
     best = max(matches)
     is_tied = matches[0] == best and matches.count(best) > 1
@@ -230,10 +230,10 @@ def _add_columns(
 
     families = [place for place in table.header.all_candidates("family") if place != key]
     if families and what == "item":
-        table.load([key, families[0], *table.header.called("id")], loaded)
+        table.load([key, families[0], *table.header.called("id")], loaded, time)
         inherit(table, key, families[0], name, loaded - {key, families[0]})
     else:
-        table.load([key], loaded)
+        table.load([key], loaded, time)
     _drop_rows_without(records, table, key, what)
     known = records.all_users() if what == "user" else records.all_items() | records.earlier_items
     _drop_totals(records, table, key, known)

@@ -13,9 +13,9 @@ from hakg_pyg.data.dataset import Dataset
 from hakg_pyg.data.options import Options
 from hakg_pyg.data.read.all_tables import read_frames
 from hakg_pyg.data.read.build import build
+from hakg_pyg.data.read.coded import Coded
 from hakg_pyg.data.read.records import Records, Triples
 from hakg_pyg.data.read.sources import lasting_options
-from hakg_pyg.data.read.table import Coded
 from hakg_pyg.errors import HAKGError
 from hakg_pyg.transforms.knowledge import count_nodes, knowledge_types, read_edges, read_labels
 

@@ -19,6 +19,7 @@ from hakg_pyg.data.read.cells import (
     parse_rating,
     without_thousands_marks,
 )
+from hakg_pyg.data.read.coded import Coded
 from hakg_pyg.data.read.columns import flag, is_usual, naming, split_type
 from hakg_pyg.data.read.describing import Describer, Descriptions
 from hakg_pyg.data.read.feedback import (
@@ -33,7 +34,7 @@ from hakg_pyg.data.read.formats import Purpose
 from hakg_pyg.data.read.opinions import assign_suspects, find_suspects
 from hakg_pyg.data.read.roles import OPTIONAL_ROLES, find_places
 from hakg_pyg.data.read.statuses import failed_rows, find_statuses, undone_rows
-from hakg_pyg.data.read.table import Coded, Table
+from hakg_pyg.data.read.table import Table
 from hakg_pyg.data.read.times import at_times_of_day, holds_compact_dates, read_times
 from hakg_pyg.errors import HAKGError
 
@@ -155,12 +156,12 @@ class InteractionReader:
             free = [*free, self._places["creator"]]
         further = self._describer.choose(ids[1], free) if self._describer else []
         try:
-            self.table.load(ids, [*needed, *further])
+            self.table.load(ids, [*needed, *further], self._places.get("time"))
         except HAKGError:
             if not further or self.options.name_column or self.options.fact_columns:
                 raise
             self._describer = None  # a fault in a column that nobody asked for stops nothing
-            self.table.load(ids, needed)
+            self.table.load(ids, needed, self._places.get("time"))
 
     def _read_keys(self) -> tuple[Coded, Coded]:
         """The user and the item of each row, once the rows that cannot be used are dropped."""
@@ -368,7 +369,7 @@ class InteractionReader:
         name = self.table.header.names[place]
         if is_usual(name, "strength") or not _MEASURES.isdisjoint(words_of(name)):
             return Scale(kind="amounts", min_like=0.0, top=float("inf"))
-        counts = np.bincount(self.table.cells(place).codes)
+        counts = self.table.cells(place).counts()
         codes = self.options.unrated
         if codes is None:
             codes = self._find_unrated(place, values, counts)

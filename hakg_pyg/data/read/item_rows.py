@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from hakg_pyg.data.ids import plain
+from hakg_pyg.data.read.coded import Coded
 from hakg_pyg.data.read.shapes import stacked
-from hakg_pyg.data.read.table import Coded, Table
+from hakg_pyg.data.read.table import Table
 from hakg_pyg.data.read.times import Clock, read_times
 
 _FEATURES = re.compile(r"(feature|property|attribute|attr|key|metakey|field|variable)(name|id)?")

@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 
 from hakg_pyg.data.ids import fold, plain
+from hakg_pyg.data.read import room
 from hakg_pyg.data.read.cells import NOTHING, leaves, parse_nested
+from hakg_pyg.data.read.coded import Coded
 from hakg_pyg.data.read.roles import Places
-from hakg_pyg.data.read.table import Coded, Table
+from hakg_pyg.data.read.table import Table
 
 # These could be somebody's name, or a title. Among codes they are not.
 _NOTHING_AMONG_CODES = {
@@ -31,6 +33,7 @@ def continue_orders(table: Table, places: Places, statuses: Collection[int]) -> 
     if not incomplete:
         return
 
+    table.cells(places["user"]).require_room_to_compare()
     has_no_user = table.cells(places["user"]).equals("")
     orders = table.cells(places["basket"]).mapped()
     is_bare = orders.equals("") & has_no_user
@@ -79,6 +82,7 @@ def unpack_baskets(table: Table, place: int) -> int:
         return 0
     contents = [baskets.get(code, [value]) for code, value in enumerate(cells.values)]
     sizes = cells.spread([len(basket) for basket in contents], np.int64)
+    room.require_room(room.COMPARED_ROW * sizes.sum(), table.source)
     table.keep(np.repeat(np.arange(len(sizes)), sizes))
     table.replace(
         place, Coded.of([item for code in cells.codes.tolist() for item in contents[code]])
@@ -100,6 +104,7 @@ def with_creators(titles: Coded, creators: Coded) -> Coded:
         is_whole = creator in NOTHING or title.startswith(f"{creator} - ")
         return title if is_whole else f"{creator} - {title}"
 
+    titles.require_room_to_compare()
     width = len(creators.values)
     pairs, codes = np.unique(titles.codes * np.int64(width) + creators.codes, return_inverse=True)
     ids = [joined(titles.values[own // width], creators.values[own % width]) for own in pairs]
@@ -120,7 +125,7 @@ def _filled(cells: Coded, orders: Coded, is_stated: np.ndarray, takes: np.ndarra
     np.maximum.at(highest, orders.codes[is_stated], cells.codes[is_stated])
     takes = takes & (lowest == highest)[orders.codes]
     codes = np.where(takes, highest[orders.codes], cells.codes)
-    return Coded(cells.values, codes).select(np.arange(len(codes)))
+    return Coded(cells.values, codes).select(slice(None))
 
 
 def _are_codes(ids: set[str]) -> bool:
@@ -144,6 +149,7 @@ def _shared_by_people(users: Coded, people: Coded) -> list[str]:
 
 def _variety(keys: Coded, cells: Coded) -> np.ndarray:
     """For each key, how many different values it has, apart from blanks and spellings."""
+    cells.require_room_to_compare()
     cells = cells.mapped(lambda text: "" if text in NOTHING else fold(text))
     width = len(cells.values)
     pairs = np.unique((keys.codes * np.int64(width) + cells.codes)[~cells.equals("")])

@@ -9,12 +9,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hakg_pyg.data.options import Options
+from hakg_pyg.data.read.coded import Coded
 from hakg_pyg.data.read.files import read_text
 from hakg_pyg.data.read.graph import TRIPLE
 from hakg_pyg.data.read.interactions import events_of
 from hakg_pyg.data.read.rdf import readable
 from hakg_pyg.data.read.records import Records, Triples
-from hakg_pyg.data.read.table import Coded
 from hakg_pyg.errors import HAKGError
 
 MAX_DIGITS = 18  # what an int64 always holds

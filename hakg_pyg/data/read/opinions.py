@@ -7,11 +7,12 @@ import numpy as np
 
 from hakg_pyg.data.ids import plain, words_of
 from hakg_pyg.data.read.cells import is_blank, parse_number, parse_rating
+from hakg_pyg.data.read.coded import Coded
 from hakg_pyg.data.read.columns import flag, is_usual, naming, split_type
 from hakg_pyg.data.read.describing import spread_of
 from hakg_pyg.data.read.feedback import event_strength
 from hakg_pyg.data.read.roles import Places
-from hakg_pyg.data.read.table import Coded, Table
+from hakg_pyg.data.read.table import Table
 from hakg_pyg.errors import HAKGError
 
 _RATINGS = {"rating", "ratings", "stars", "star"}

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
+from hakg_pyg.data.read.coded import Coded
 from hakg_pyg.data.read.facts import FactReader
 from hakg_pyg.data.read.files import ending, one_line, read_text
 from hakg_pyg.data.read.records import Records, Triples
-from hakg_pyg.data.read.table import Coded
 from hakg_pyg.errors import HAKGError
 
 RDF_FORMATS = {".nt": "nt", ".ttl": "turtle"}

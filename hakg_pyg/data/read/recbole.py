@@ -5,10 +5,10 @@ from pathlib import Path
 import pandas as pd
 
 from hakg_pyg.data.options import Options
+from hakg_pyg.data.read.coded import Coded
 from hakg_pyg.data.read.formats import Purpose, open_table
 from hakg_pyg.data.read.graph import TRIPLE, read_triples
 from hakg_pyg.data.read.records import Records, Triples
-from hakg_pyg.data.read.table import Coded
 
 
 def add_linked_graph(records: Records, graph: Path, link: Path, options: Options) -> None:

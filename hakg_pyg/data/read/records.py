@@ -11,7 +11,7 @@ import numpy as np
 from hakg_pyg.data.events import Events
 from hakg_pyg.data.ids import in_order
 from hakg_pyg.data.options import Options
-from hakg_pyg.data.read.table import Coded
+from hakg_pyg.data.read.coded import Coded
 from hakg_pyg.errors import HAKGError
 
 

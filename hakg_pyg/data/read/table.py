@@ -4,79 +4,19 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import PurePath
-from typing import NamedTuple, NoReturn, TypeAlias
+from typing import NoReturn
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hakg_pyg.data.ids import as_id, as_text
+from hakg_pyg.data.ids import as_id
+from hakg_pyg.data.read.batches import Batches, gather
+from hakg_pyg.data.read.coded import Coded, Coder, Column, chunks_of, is_text, whole
 from hakg_pyg.data.read.columns import Header, MissingColumn, flag
 from hakg_pyg.errors import HAKGError
 
-Column: TypeAlias = pa.Array | pa.ChunkedArray
 _SAMPLE_ROWS = 10_000
-
-
-class Coded(NamedTuple):
-    """A column of text in which each value is stored once, so that it is parsed only once."""
-
-    values: list[str]
-    codes: np.ndarray  # for each row, the place of its value
-
-    @classmethod
-    def of(cls, cells: Column | np.ndarray | list[str]) -> "Coded":
-        column: Column = cells
-        if isinstance(cells, list):
-            column = pa.array(cells, pa.large_string())
-        elif isinstance(cells, np.ndarray):
-            column = pa.array(cells)
-        encoded = column.dictionary_encode(null_encoding="encode")
-        if isinstance(encoded, pa.ChunkedArray):
-            encoded = encoded.combine_chunks()
-        distinct = encoded.dictionary
-        if pa.types.is_floating(distinct.type):
-            values = distinct.to_numpy(zero_copy_only=False)  # float32 must not gain digits
-        else:
-            values = distinct.to_pylist()
-        return cls([as_text(value) for value in values], encoded.indices.to_numpy())
-
-    def select(self, rows: np.ndarray) -> "Coded":
-        """Some rows, without the values that only the others had."""
-        codes = self.codes[rows]
-        used = np.zeros(len(self.values), dtype=bool)
-        used[codes] = True
-        new_codes = np.cumsum(used, dtype=np.int32) - 1
-        return Coded([self.values[code] for code in np.flatnonzero(used)], new_codes[codes])
-
-    def spread(self, for_each_value: Sequence[object] | np.ndarray, dtype: type) -> np.ndarray:
-        """One entry for each row, from one for each value."""
-        return np.asarray(for_each_value, dtype=dtype).take(self.codes)
-
-    def equals(self, value: str) -> np.ndarray:
-        """Marks the rows that have this value."""
-        return self.spread([own == value for own in self.values], bool)
-
-    def marks(self, test: Callable[[str], object]) -> np.ndarray:
-        """Marks the rows whose value passes a test."""
-        return self.spread([bool(test(value)) for value in self.values], bool)
-
-    def mapped(self, change: Callable[[str], str] = str) -> "Coded":
-        """The column with each value changed, and with one code for values that are then equal."""
-        numbers: dict[str, int] = {}
-        codes = [numbers.setdefault(change(value), len(numbers)) for value in self.values]
-        return Coded(list(numbers), self.spread(codes, np.int32))
-
-    def only(self, is_kept: np.ndarray) -> "Coded":
-        """The column with blanks in all but the marked rows."""
-        codes = np.where(is_kept, self.codes, len(self.values))
-        return Coded([*self.values, ""], codes).select(np.arange(len(codes)))
-
-    def numbered(self, numbers: dict[str, int]) -> np.ndarray:
-        return self.spread([numbers[value] for value in self.values], np.int64)
-
-    def tolist(self, rows: np.ndarray | slice = slice(None)) -> list[str]:
-        return [self.values[code] for code in self.codes[rows].tolist()]
 
 
 @dataclass
@@ -86,17 +26,17 @@ class Table:
     Args:
         source: What error messages call the table.
         header: The names of its columns.
-        read: Reads the columns at some places: all rows, or at most a number of the first.
+        batches: Reads the columns at some places: all rows, or at most a number of the first.
         locate: Says where a row is in the source, as in ``line 7``.
     """
 
     source: str
     header: Header
-    read: Callable[[list[int], int | None], list[Column]]
+    batches: Batches
     locate: Callable[[int], str] = lambda row: f"row {row + 1}"
     remark: str | None = None  # on a part of the source that is not in the table
     _columns: dict[int, Column | Coded] = field(default_factory=dict)
-    _kept_rows: np.ndarray | None = None
+    _selections: list[np.ndarray] = field(default_factory=list)  # which rows were kept, in turn
 
     @property
     def name(self) -> str:
@@ -123,35 +63,52 @@ class Table:
         """The first rows of each column, by place. Empty if a column cannot be read."""
         places = list(range(len(self.header.names)))
         try:
-            return dict(enumerate(map(Coded.of, self.read(places, _SAMPLE_ROWS))))
+            return dict(enumerate(self.read(places, _SAMPLE_ROWS)))
         except HAKGError:  # it may be in a column that nothing needs
             return {}
 
-    def load(self, keys: Sequence[int], others: Iterable[int] = ()) -> None:
-        """Reads columns, without the rows in which all ``keys`` are empty or repeat the header."""
+    def read(self, places: list[int], limit: int | None = None) -> list[Coded]:
+        """The columns at some places: all rows, or at most a number of the first."""
+        return gather(self.batches, places, limit, (), self.name)
+
+    def read_raw(self, places: list[int], limit: int | None = None) -> list[pa.Array]:
+        """Like :meth:`read`, in the source's own types."""
+        return list(map(whole, gather(self.batches, places, limit, places, self.name)))
+
+    def load(
+        self, keys: Sequence[int], others: Iterable[int] = (), time: int | None = None
+    ) -> None:
+        """Reads columns, without the rows in which all ``keys`` are empty or repeat the header.
+
+        Of them, the ``time`` is left :meth:`raw`.
+        """
         places = sorted({*keys, *others})
-        self._columns = dict(zip(places, self.read(places, None), strict=True))
+        columns = gather(self.batches, places, None, [] if time is None else [time], self.name)
+        self._columns = {place: columns.pop(0) for place in places}
         fillers = [dict.fromkeys(keys, "")]
         if len(places) > 1:  # or else "id" could be an id
             fillers.append({place: self.header.names[place] for place in keys})
         for filler in fillers:
             if all(value in self.cells(place).values for place, value in filler.items()):
                 matches = [self.cells(place).equals(value) for place, value in filler.items()]
-                self.keep(np.flatnonzero(~np.all(matches, axis=0)))
+                self.drop(np.all(matches, axis=0))
 
     def keep(self, rows: np.ndarray) -> None:
-        """Goes on with these rows only. A row may be named more than once."""
-        self._kept_rows = rows if self._kept_rows is None else self._kept_rows[rows]
+        """Goes on with the rows under a mask, or at some places, which may repeat."""
+        self._selections.append(rows)
         for place, column in self._columns.items():
             if isinstance(column, Coded):
                 self._columns[place] = column.select(rows)
+            elif rows.dtype == bool:
+                self._columns[place] = column.filter(rows)
             else:
-                self._columns[place] = column.take(rows)
+                self._columns[place] = whole(column).take(rows)
 
     def drop(self, is_dropped: np.ndarray) -> int:
         """Goes on without the marked rows, and counts them."""
         if is_dropped.any():
-            self.keep(np.flatnonzero(~is_dropped))
+            self.keep(~is_dropped)
+            pa.default_memory_pool().release_unused()
         return int(is_dropped.sum())
 
     def has_blanks(self, place: int) -> bool:
@@ -165,13 +122,16 @@ class Table:
     def cells(self, place: int) -> Coded:
         column = self._columns[place]
         if not isinstance(column, Coded):
-            column = self._columns[place] = Coded.of(column)
+            coder = Coder(self.name)
+            for chunk in chunks_of(column):
+                coder.add(chunk)
+            column = self._columns[place] = coder.finish()
         return column
 
     def raw(self, place: int) -> Column:
         """A column as it was read, for values such as times that are mostly distinct."""
         column = self._columns[place]
-        return pa.array(column.tolist(), pa.string()) if isinstance(column, Coded) else column
+        return column.to_arrow() if isinstance(column, Coded) else column
 
     def replace(self, place: int, cells: Coded) -> None:
         self._columns[place] = cells
@@ -184,6 +144,7 @@ class Table:
 
     def unload(self) -> None:
         self._columns = {}
+        pa.default_memory_pool().release_unused()  # or Arrow keeps the memory for itself
 
     def ids(self, place: int, what: str) -> Coded:
         """A column of ids, of which none may be missing or damaged."""
@@ -212,39 +173,6 @@ class Table:
 
     def _where(self, place: int, value: str) -> str:
         row = int(self.cells(place).equals(value).argmax())
-        if self._kept_rows is not None:
-            row = int(self._kept_rows[row])
+        for kept in reversed(self._selections):
+            row = int((np.flatnonzero(kept) if kept.dtype == bool else kept)[row])
         return f"{self.source}, {self.locate(row)}"
-
-
-def is_text(column: Column) -> bool:
-    return pa.types.is_string(column.type) or pa.types.is_large_string(column.type)
-
-
-def text_column(cells: Iterable[object]) -> pa.Array:
-    """Python values of any types, as a column of text."""
-    texts = [as_text(cell) for cell in cells]
-    try:
-        return pa.array(texts, pa.large_string())
-    except UnicodeEncodeError as error:
-        raise HAKGError(f"{error.object[:60]!a} is not valid Unicode text") from None
-
-
-def flat_column(column: Column) -> Column:
-    """An Arrow column as text, numbers or times: the types that a table works with."""
-    if pa.types.is_dictionary(column.type):
-        column = column.cast(column.type.value_type)
-    if pa.types.is_date(column.type):
-        column = column.cast(pa.timestamp("ms"))
-    is_flat = (
-        pa.types.is_string,
-        pa.types.is_large_string,
-        pa.types.is_integer,
-        pa.types.is_float32,
-        pa.types.is_float64,
-        pa.types.is_boolean,
-        pa.types.is_timestamp,
-    )
-    if any(test(column.type) for test in is_flat):
-        return column
-    return text_column(column.to_pylist(maps_as_pydicts="lossy"))

@@ -4,8 +4,10 @@ from typing import TypedDict
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from hakg_pyg.data.read.cells import is_blank, number_text
+from hakg_pyg.data.read.coded import Coded, Column, chunks_of, is_text
 from hakg_pyg.data.read.dates import (
     UnclearDate,
     find_day_first,
@@ -13,7 +15,7 @@ from hakg_pyg.data.read.dates import (
     parse_date,
     parse_time_of_day,
 )
-from hakg_pyg.data.read.table import Coded, Column, Table, is_text
+from hakg_pyg.data.read.table import Table
 
 _FORMAT_FIX = "pass --date-format, such as %d/%m/%Y or %m/%d/%Y"
 _NO_TIMES_FIX = "or read no times, with --split random"
@@ -72,7 +74,10 @@ def at_times_of_day(dates: np.ndarray, table: Table, place: int) -> np.ndarray:
     if None in offsets:
         fix = "correct it, or leave the column out with --time-of-day-column ''"
         table.fail(place, cells.values[offsets.index(None)], f"not a time of day; {fix}")
-    return np.where(dates % _DAY == 0, dates + cells.spread(offsets, np.int64), dates)
+    times = cells.spread(offsets, np.int64)
+    times[dates % _DAY != 0] = 0
+    times += dates
+    return times
 
 
 def find_rate(times: np.ndarray, clock: Clock) -> int:
@@ -115,14 +120,31 @@ def _mostly_numbers(column: Column) -> bool:
 
 
 def _cast(column: Column, arrow_type: pa.DataType) -> np.ndarray | None:
+    """A new array of int64 or float64, or ``None`` unless Arrow can cast every cell."""
     if column.null_count:
         return None
+    values = np.empty(len(column), np.float64 if arrow_type == pa.float64() else np.int64)
+    end = 0
     try:
         if len(column) > _SAMPLE:
-            column[:_SAMPLE].cast(arrow_type)  # a cast that fails is slow on a long column
-        return column.cast(arrow_type).to_numpy(zero_copy_only=False)
+            _trimmed(column[:_SAMPLE]).cast(
+                arrow_type
+            )  # a cast that fails is slow on a long column
+        for chunk in chunks_of(column):
+            own = _trimmed(chunk).cast(arrow_type).to_numpy(zero_copy_only=False)
+            values[end : end + len(own)] = own.view(values.dtype)
+            end += len(own)
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
         return None
+    return values
+
+
+def _trimmed(column: Column) -> Column:
+    return pc.ascii_trim_whitespace(column) if is_text(column) else column
+
+
+def _largest(numbers: np.ndarray) -> float:
+    return max(abs(numbers.min().item()), abs(numbers.max().item()))
 
 
 def _iso_dates(column: Column) -> np.ndarray | None:
@@ -130,10 +152,11 @@ def _iso_dates(column: Column) -> np.ndarray | None:
     # Microseconds first, since Arrow 20 lets the year 9999 overflow in nanoseconds.
     for unit, nanoseconds in [("us", 1000), ("ns", 1)]:
         for zone in (None, "UTC"):
-            if (moments := _cast(column, pa.timestamp(unit, zone))) is not None:
-                ticks = moments.view(np.int64)
-                fits = np.abs(ticks).max() <= _LARGEST // nanoseconds
-                return ticks * nanoseconds if fits else None
+            if (ticks := _cast(column, pa.timestamp(unit, zone))) is not None:
+                if _largest(ticks) > _LARGEST // nanoseconds:
+                    return None
+                ticks *= nanoseconds
+                return ticks
     return None
 
 
@@ -144,7 +167,7 @@ def _whole_numbers(column: Column, clock: Clock) -> np.ndarray | None:
         numbers = _cast(column, pa.float64())
     if numbers is None or not np.isfinite(numbers).all():
         return None
-    largest = max(abs(numbers.min().item()), abs(numbers.max().item()))
+    largest = _largest(numbers)
     if "scale" not in clock:
         has_fractions = numbers.dtype.kind == "f" and (numbers % 1 != 0).any()
         scales = [scale for scale in (10**6, 10**3) if largest * scale < _LARGEST / 2]
@@ -152,8 +175,8 @@ def _whole_numbers(column: Column, clock: Clock) -> np.ndarray | None:
     if largest * clock["scale"] > _LARGEST:
         return None
     if clock["scale"] > 1:
-        numbers = numbers * clock["scale"]
-    return numbers.round().astype(np.int64) if numbers.dtype.kind == "f" else numbers
+        numbers *= clock["scale"]
+    return numbers.round(out=numbers).astype(np.int64) if numbers.dtype.kind == "f" else numbers
 
 
 def _parse_numbers(table: Table, place: int, clock: Clock) -> np.ndarray:

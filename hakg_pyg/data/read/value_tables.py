@@ -9,11 +9,12 @@ import numpy as np
 from hakg_pyg.data.ids import plain
 from hakg_pyg.data.lookup import value_text
 from hakg_pyg.data.read.cells import NOTHING
+from hakg_pyg.data.read.coded import Coded
 from hakg_pyg.data.read.columns import is_usual, noun_of, split_type
 from hakg_pyg.data.read.facts import FactReader, relation_id
 from hakg_pyg.data.read.layout import VALUE_TABLES
 from hakg_pyg.data.read.records import Records, Triples
-from hakg_pyg.data.read.table import Coded, Table
+from hakg_pyg.data.read.table import Table
 from hakg_pyg.errors import HAKGError
 
 _ROOTS = {"0", "-1", "nan", "None", "null"}  # as parents, unless they have rows of their own
@@ -76,7 +77,7 @@ def refuse_doubtful_tree(records: Records, facts: FactReader, table: Table, key:
     is_of_items = is_usual(name, "item") or name == header.earlier.get("item")
     if is_of_items or not any(map(is_parent, header.names)):
         return
-    ids = set(Coded.of(table.read([key], None)[0]).values)
+    ids = set(table.read([key])[0].values)
     items = records.all_items() | records.earlier_items
     if ids.isdisjoint(items):
         return

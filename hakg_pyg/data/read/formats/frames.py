@@ -1,11 +1,17 @@
 """DataFrames."""
 
+from collections.abc import Iterator
+
 import pandas as pd
 import pyarrow as pa
 
+from hakg_pyg.data.read.batches import Batch
+from hakg_pyg.data.read.coded import Column, flat_column, text_column
 from hakg_pyg.data.read.formats.purpose import Purpose
-from hakg_pyg.data.read.table import Column, Table, flat_column, text_column
+from hakg_pyg.data.read.table import Table
 from hakg_pyg.errors import HAKGError
+
+BATCH_ROWS = 2**19
 
 
 def open_frame(frame: pd.DataFrame, source: str, purpose: Purpose) -> Table:
@@ -16,13 +22,17 @@ def open_frame(frame: pd.DataFrame, source: str, purpose: Purpose) -> Table:
         frame = frame.reset_index(allow_duplicates=True)
     labels = frame.columns.tolist()
 
-    def read(places: list[int], limit: int | None) -> list[Column]:
-        rows = frame if limit is None else frame.head(limit)
-        if frame.columns.is_unique:  # a label is the quicker way to a column
-            return [_from_series(rows[labels[place]]) for place in places]
-        return [_from_series(rows.iloc[:, place]) for place in places]
+    def batches(places: list[int], limit: int | None) -> Iterator[Batch]:
+        wanted = frame if limit is None else frame.head(limit)
+        for start in range(0, len(wanted), BATCH_ROWS):
+            rows = wanted if len(wanted) <= BATCH_ROWS else wanted.iloc[start : start + BATCH_ROWS]
+            if frame.columns.is_unique:  # a label is the quicker way to a column
+                columns = [rows[labels[place]] for place in places]
+            else:
+                columns = [rows.iloc[:, place] for place in places]
+            yield Batch(list(map(_from_series, columns)), len(wanted) - start - len(rows))
 
-    return Table(source, purpose.header([str(label) for label in labels]), read)
+    return Table(source, purpose.header([str(label) for label in labels]), batches)
 
 
 def _from_series(series: pd.Series) -> Column:

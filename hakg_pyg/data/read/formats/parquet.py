@@ -9,13 +9,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from hakg_pyg.data.read.files import check_size, one_line, parquet_parts, reading
+from hakg_pyg.data.read import room
+from hakg_pyg.data.read.batches import Batch
+from hakg_pyg.data.read.coded import Column, flat_column
+from hakg_pyg.data.read.files import one_line, parquet_parts, reading
 from hakg_pyg.data.read.formats.purpose import Purpose
 from hakg_pyg.data.read.shapes import stacked
-from hakg_pyg.data.read.table import Column, Table, flat_column
+from hakg_pyg.data.read.table import Table
 from hakg_pyg.errors import HAKGError
 
-MAX_PARQUET_ROWS = 100_000_000
+BATCH_ROWS = 2**14
+_BUFFER_SIZE = 2**20  # or a whole row group is read at once
 _NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
@@ -27,9 +31,9 @@ def open_parquet(path: Path, purpose: Purpose) -> Table:
     if (path / "_delta_log").exists():
         raise HAKGError(f"{path} is a Delta table, whose files hold deleted rows too; export it")
     parts = [_Part(file, path) for file in files]
-    if (rows := sum(part.rows for part in parts)) > MAX_PARQUET_ROWS:
-        raise HAKGError(f"{path} has {rows:,} rows, and the limit is {MAX_PARQUET_ROWS:,}")
-    tables = [Table(str(part.path), purpose.header(part.names), part.read) for part in parts]
+    rows = sum(part.rows for part in parts)
+    room.require_room(room.CELL * len(purpose.roles[0]) * rows, f"{path}, with {rows:,} rows,")
+    tables = [Table(str(part.path), purpose.header(part.names), part.batches) for part in parts]
     return stacked(tables, str(path))
 
 
@@ -54,37 +58,40 @@ class _Part:
         self.columns = [*self.stored, *(name for name in self.implied if name not in self.stored)]
         self.names = ["" if name.startswith("__index_level_") else name for name in self.columns]
 
-    def read(self, places: list[int], limit: int | None) -> list[Column]:
+    def batches(self, places: list[int], limit: int | None) -> Iterator[Batch]:
         wanted = [self.columns[place] for place in places]
+        stored = [name for name in wanted if name in self.stored]
+        end = self.rows if limit is None else min(limit, self.rows)
+        start = 0
         with _parquet(self.path) as file:
-            batches = []
-            size = 0
-            # Counted as it is unpacked, since a long value that every row repeats is stored once.
-            stored = [name for name in wanted if name in self.stored]
-            for batch in file.iter_batches(limit or 2**14, columns=stored):
-                size += batch.nbytes
-                check_size(self.path, size)
-                batches.append(batch)
-                if limit is not None:
-                    break
-            table = pa.Table.from_batches(batches) if batches else file.schema_arrow.empty_table()
-            return [
-                flat_column(table[name]) if name in stored else self._implied(name, len(table))
-                for name in wanted
-            ]
+            for batch in file.iter_batches(BATCH_ROWS, columns=stored, use_threads=False):
+                rows = range(start, min(start + len(batch), end))
+                columns = [
+                    flat_column(batch[name][: len(rows)])
+                    if name in stored
+                    else self._implied(name, rows)
+                    for name in wanted
+                ]
+                yield Batch(columns, end - rows.stop)
+                if (start := rows.stop) == end:
+                    return
 
-    def _implied(self, name: str, rows: int) -> Column:
+    def _implied(self, name: str, rows: range) -> Column:
         value = self.implied[name]
         if isinstance(value, range):
-            return pa.array(value.start + value.step * np.arange(rows))
-        return pa.repeat(value, rows)
+            return pa.array(value.start + value.step * np.arange(rows.start, rows.stop))
+        return pa.repeat(value, len(rows))
 
 
 @contextmanager
 def _parquet(path: Path) -> Iterator[pq.ParquetFile]:
     # Opened here, because Arrow takes some names for addresses.
     try:
-        with reading(path), path.open("rb") as stream, pq.ParquetFile(stream) as file:
+        with (
+            reading(path),
+            path.open("rb") as stream,
+            pq.ParquetFile(stream, buffer_size=_BUFFER_SIZE, pre_buffer=False) as file,
+        ):
             yield file
     except (pa.ArrowException, KeyError) as error:
         raise HAKGError(f"cannot read {path} as Parquet: {one_line(error)}") from None

@@ -11,11 +11,14 @@ from typing import Any, NamedTuple
 from xml.etree.ElementTree import ParseError, iterparse
 
 from hakg_pyg.data.ids import as_text
+from hakg_pyg.data.read import room
+from hakg_pyg.data.read.batches import Batch
 from hakg_pyg.data.read.cells import SPREADSHEET_ERRORS
+from hakg_pyg.data.read.coded import text_column
 from hakg_pyg.data.read.columns import Header
-from hakg_pyg.data.read.files import one_line, reading
+from hakg_pyg.data.read.files import one_line, reading, require_room_for_whole
 from hakg_pyg.data.read.formats.purpose import HEADER_LINES, Purpose
-from hakg_pyg.data.read.table import Column, Table, text_column
+from hakg_pyg.data.read.table import Table
 from hakg_pyg.errors import HAKGError
 
 _EXACT_UP_TO = 10**15  # Excel keeps 15 digits
@@ -30,6 +33,7 @@ class _Markup(NamedTuple):
 
 def open_workbook(path: Path, purpose: Purpose) -> Table:
     """The first visible sheet that has the columns needed."""
+    require_room_for_whole(path, room.WORKBOOK)
     with _workbook(path) as book:
         hidden = [sheet.title for sheet in book if sheet.sheet_state != "visible"]
         visible = [sheet for sheet in book if sheet.title not in hidden]
@@ -41,7 +45,7 @@ def open_workbook(path: Path, purpose: Purpose) -> Table:
     with _workbook(path) as book:
         markup = _markup(book[title])
 
-    def read(places: list[int], limit: int | None) -> list[Column]:
+    def batches(places: list[int], limit: int | None) -> Iterator[Batch]:
         for place, row in markup.uncomputed:
             if limit is None and place in places and row >= skip:
                 raise HAKGError(
@@ -58,11 +62,11 @@ def open_workbook(path: Path, purpose: Purpose) -> Table:
                 span = slice(first - skip, last - skip + 1)
                 merged = columns[place][span]
                 columns[place][span] = merged[:1] * len(merged)
-        return [text_column(columns[place]) for place in places]
+        yield Batch([text_column(columns[place]) for place in places])
 
     others = ", ".join(repr(other) for other in [*starts, *hidden] if other != title)
     remark = f"not read: the sheets {others} of {path.name}" if others else None
-    return Table(str(path), header, read, lambda row: f"row {skip + row + 1}", remark)
+    return Table(str(path), header, batches, lambda row: f"row {skip + row + 1}", remark)
 
 
 def _find_header(
