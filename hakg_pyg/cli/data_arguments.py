@@ -41,9 +41,12 @@ def data_options(args: Namespace) -> dict[str, Any]:
 
 
 def load_data(args: Namespace) -> "Dataset":
+    """Reads a command's DATA, with progress bars where that takes long."""
     from hakg_pyg.datasets import resolve
+    from hakg_pyg.progress import showing
 
-    return resolve(args.data, **data_options(args))
+    with showing():
+        return resolve(args.data, **data_options(args))
 
 
 def _group(parser: ArgumentParser, title: str, description: str) -> Callable[..., None]:

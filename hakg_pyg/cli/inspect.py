@@ -7,6 +7,7 @@ from hakg_pyg.cli.data_arguments import load_data
 from hakg_pyg.cli.printing import Output, cell, line, log
 from hakg_pyg.data import Dataset, describe
 from hakg_pyg.data.summary import count_pairs
+from hakg_pyg.progress import showing
 from hakg_pyg.text import printable, table
 from hakg_pyg.transforms import apex_side, krackhardt_scores
 
@@ -20,7 +21,8 @@ def read_data(args: Namespace) -> Dataset:
 
 def log_what_was_read(data: Dataset) -> None:
     sizes = f"{data.num_users:,} users, {data.num_items:,} items, {data.triples.size(1):,} triples"
-    counts = count_pairs(data)
+    with showing():
+        counts = count_pairs(data)
     pairs = " + ".join(f"{size:,}" for size in counts.sizes.values())
     split = f"; split: {data.reading['split']}" if "split" in data.reading else ""
     lines = [*data.remarks, f"{sizes}; {pairs} pairs (train, valid, test){split}"]
@@ -36,7 +38,8 @@ def log_what_was_read(data: Dataset) -> None:
 def inspect(args: Namespace) -> Output:
     """The ``inspect`` command: what ``--json`` prints, and the same for people."""
     data = load_data(args)
-    summary = describe(data)
+    with showing():
+        summary = describe(data)
     _add_hierarchy(summary["relations"], data)
 
     figures = {

@@ -10,6 +10,8 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
+from hakg_pyg.progress import bar
+
 DISLIKE, SHOWN, LIKE = -1, 0, 1
 NEVER = np.iinfo(np.int64).min
 # Each column's type, and what it holds for the rows of a source that lacks it.
@@ -165,7 +167,8 @@ class Events:
         if len(self) <= SPAN_ROWS:
             return self._sorted_at_once()
         grouped, spans = self._grouped()
-        return _written((grouped.select(span)._sorted_at_once() for span in spans), grouped)
+        parts = (grouped.select(span)._sorted_at_once() for span in bar("sorting events", spans))
+        return _written(parts, grouped)
 
     def beyond(self, known: "Events") -> "Events":
         """What these sorted events add to the ``known`` ones, so that no row counts twice.
@@ -313,7 +316,7 @@ class Events:
 
         grouped = replace(self, **{name: np.empty_like(own) for name, own in self.columns.items()})
         next_places = starts.copy()
-        for rows in blocks(self):
+        for rows in bar("grouping events", blocks(self)):
             spans = span_of.take(self.users[rows])
             order = spans.argsort(kind="stable")
             sizes = np.bincount(spans, minlength=len(starts))

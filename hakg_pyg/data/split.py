@@ -6,6 +6,7 @@ import numpy as np
 
 from hakg_pyg.data.events import NEVER, Events, is_among
 from hakg_pyg.data.options import Options
+from hakg_pyg.progress import bar
 
 SPLIT_NAMES = ("train", "valid", "test")
 TRAIN, VALID, TEST = range(3)
@@ -50,7 +51,7 @@ def _cut_each_user(
 
     is_held = np.zeros(len(events), bool)
     is_after = np.zeros(len(events), bool)
-    for span in events.spans():
+    for span in bar("splitting events", events.spans()):
         users = events.users[span]
         own = slice(users[0], users[-1] + 1)
         times = None if method == "random" or events.times is None else events.times[span]

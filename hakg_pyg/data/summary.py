@@ -7,6 +7,7 @@ import numpy as np
 
 from hakg_pyg.data.dataset import Dataset
 from hakg_pyg.data.split import SPLIT_NAMES, TRAIN
+from hakg_pyg.progress import bar
 
 
 class PairCounts(NamedTuple):
@@ -27,8 +28,8 @@ def count_pairs(dataset: Dataset) -> PairCounts:
     by_user = np.zeros((len(SPLIT_NAMES), dataset.num_users), np.int64)
     by_item = np.zeros((len(SPLIT_NAMES), dataset.num_items), np.int64)
     unliked = 0
-    for events in dataset.events.parts():
-        part = replace(dataset, events=events)
+    for span in bar("counting pairs", dataset.events.spans()):
+        part = replace(dataset, events=dataset.events.select(span))
         for split, name in enumerate(SPLIT_NAMES):
             likes = part.outcome(name).likes()
             np.add.at(by_user[split], likes.users, 1)

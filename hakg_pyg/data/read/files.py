@@ -126,10 +126,13 @@ def read_text(path: Path, encoding: str, factor: float = room.WHOLE_TEXT) -> str
 
 
 def _to_line_end(text: str, file: IO[str], path: Path) -> str:
-    while not text.endswith("\n") and (more := file.readline(len(text))):
-        text += more
-        room.require_room(room.WHOLE_TEXT * len(text), f"a line of {path}")
-    return text
+    pieces = [text]
+    size = 0
+    while not pieces[-1].endswith("\n") and (more := file.readline(BLOCK_SIZE)):
+        pieces.append(more)
+        size += len(more)
+        room.require_room(room.WHOLE_TEXT * size, f"a line of {path}")
+    return "".join(pieces)
 
 
 @contextmanager

@@ -37,6 +37,7 @@ from hakg_pyg.data.read.statuses import failed_rows, find_statuses, undone_rows
 from hakg_pyg.data.read.table import Table
 from hakg_pyg.data.read.times import at_times_of_day, holds_compact_dates, read_times
 from hakg_pyg.errors import HAKGError
+from hakg_pyg.memory import TooLargeError
 
 NAMED_ROLES = (*OPTIONAL_ROLES, "creator", "time_of_day", "status")
 _MEASURES = {"hours", "minutes", "seconds", "duration", "count", "quantity", "amount", "plays"}
@@ -157,8 +158,9 @@ class InteractionReader:
         further = self._describer.choose(ids[1], free) if self._describer else []
         try:
             self.table.load(ids, [*needed, *further], self._places.get("time"))
-        except HAKGError:
-            if not further or self.options.name_column or self.options.fact_columns:
+        except HAKGError as error:
+            is_asked_for = self.options.name_column or self.options.fact_columns
+            if not further or is_asked_for or isinstance(error, TooLargeError):
                 raise
             self._describer = None  # a fault in a column that nobody asked for stops nothing
             self.table.load(ids, needed, self._places.get("time"))
@@ -297,9 +299,9 @@ class InteractionReader:
             if time_of_day is not None and clock["dates"]:
                 times = at_times_of_day(times, self.table, time_of_day)
                 self._meanings["time_of_day"] = "time of day"
-        except HAKGError:
+        except HAKGError as error:
             is_asked_for = self.options.time_column or self.options.date_format
-            if self.options.split != "random" or is_asked_for:
+            if self.options.split != "random" or is_asked_for or isinstance(error, TooLargeError):
                 raise
             return
         rows.times = times

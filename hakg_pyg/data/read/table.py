@@ -15,6 +15,7 @@ from hakg_pyg.data.read.batches import Batches, gather
 from hakg_pyg.data.read.coded import Coded, Coder, Column, chunks_of, is_text, whole
 from hakg_pyg.data.read.columns import Header, MissingColumn, flag
 from hakg_pyg.errors import HAKGError
+from hakg_pyg.memory import TooLargeError
 
 _SAMPLE_ROWS = 10_000
 
@@ -64,6 +65,8 @@ class Table:
         places = list(range(len(self.header.names)))
         try:
             return dict(enumerate(self.read(places, _SAMPLE_ROWS)))
+        except TooLargeError:
+            raise
         except HAKGError:  # it may be in a column that nothing needs
             return {}
 
