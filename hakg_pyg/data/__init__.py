@@ -3,8 +3,7 @@
 The readers are imported on first use, so that ``Dataset`` alone does not load pandas.
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from hakg_pyg.data.dataset import TARGET, Dataset
 from hakg_pyg.data.events import Events
@@ -14,6 +13,7 @@ from hakg_pyg.data.lookup import find_entity, find_relation
 from hakg_pyg.data.options import Options
 from hakg_pyg.data.summary import describe
 from hakg_pyg.data.vocabulary import Vocabulary
+from hakg_pyg.lazy import on_first_use
 
 if TYPE_CHECKING:
     from hakg_pyg.data.read.extension import extend, read_interactions
@@ -38,17 +38,11 @@ __all__ = [
     "read_interactions",
 ]
 
-_READERS = {
-    "from_frames": "sources",
-    "from_hetero_data": "hetero",
-    "load": "sources",
-    "extend": "extension",
-    "read_interactions": "extension",
-}
-
-
-def __getattr__(name: str) -> Any:
-    if name in _READERS:
-        globals()[name] = getattr(import_module(f"{__name__}.read.{_READERS[name]}"), name)
-        return globals()[name]
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+__getattr__ = on_first_use(
+    __name__,
+    from_frames="read.sources",
+    from_hetero_data="read.hetero",
+    load="read.sources",
+    extend="read.extension",
+    read_interactions="read.extension",
+)

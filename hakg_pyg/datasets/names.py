@@ -5,11 +5,11 @@ from typing import Any
 
 from hakg_pyg.data import Dataset, load
 from hakg_pyg.data.options import File
-from hakg_pyg.datasets.published import AlibabaIFashion, LastFM, Yelp2018
 from hakg_pyg.datasets.shop import demo
+from hakg_pyg.datasets.sources import ALIBABA_IFASHION, LAST_FM, YELP2018
 from hakg_pyg.errors import HAKGError
 
-_PUBLISHED = {published.name: published for published in (AlibabaIFashion, Yelp2018, LastFM)}
+_PUBLISHED = {source.name: source for source in (ALIBABA_IFASHION, YELP2018, LAST_FM)}
 
 
 def resolve(source: File, *, root: File = "data", **options: Any) -> Dataset:

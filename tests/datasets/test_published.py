@@ -24,9 +24,9 @@ def served(tmp_path, monkeypatch):
     ) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         monkeypatch.setenv("no_proxy", "127.0.0.1")
-        monkeypatch.setattr(AlibabaIFashion, "url", f"http://127.0.0.1:{server.server_port}")
+        monkeypatch.setattr(AlibabaIFashion.source, "url", f"http://127.0.0.1:{server.server_port}")
         monkeypatch.setattr(
-            AlibabaIFashion, "blobs", {name: blob_hash(folder / name) for name in FILES}
+            AlibabaIFashion.source, "blobs", {name: blob_hash(folder / name) for name in FILES}
         )
         yield folder
         server.shutdown()
@@ -55,8 +55,8 @@ def test_last_fm_takes_its_leaked_pairs_out_of_training(tmp_path, monkeypatch):
     raw.mkdir(parents=True)
     for name, text in files.items():
         (raw / name).write_text(text)
-    monkeypatch.setattr(LastFM, "url", "http://127.0.0.1:1")  # nothing is missing, so it is unused
-    monkeypatch.setattr(LastFM, "blobs", {name: blob_hash(raw / name) for name in files})
+    monkeypatch.setattr(LastFM.source, "url", "http://127.0.0.1:1")  # unused: nothing is missing
+    monkeypatch.setattr(LastFM.source, "blobs", {name: blob_hash(raw / name) for name in files})
 
     data = resolve("last-fm", root=tmp_path, valid_share=0)
     graph = LastFM(tmp_path / "last-fm")[0][TARGET]
