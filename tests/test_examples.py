@@ -90,7 +90,7 @@ def test_own_model(example, tmp_path, monkeypatch):
 )
 def test_python_in_the_docs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    blocks, names = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL), {}
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
     assert blocks
     for block in blocks:
-        exec(block, names)
+        exec(block, {})  # each alone, as a reader would copy it
