@@ -6,6 +6,7 @@ from hakg_pyg import train as trainer
 from hakg_pyg.cli.allocator import keep_freed_memory
 from hakg_pyg.cli.inspect import read_data
 from hakg_pyg.cli.printing import Output, log, of_metrics
+from hakg_pyg.data import Dataset
 
 
 def with_preset(recipe: str, data: str) -> str:
@@ -20,9 +21,13 @@ def with_preset(recipe: str, data: str) -> str:
 def train(args: Namespace) -> Output:
     """Train a model, and give its figures."""
     recipe = trainer.load_recipe(with_preset(args.recipe, args.data)).but(**dict(args.set))
-    data = read_data(args)
-    keep_freed_memory()
+
+    def read() -> Dataset:
+        data = read_data(args)
+        keep_freed_memory()
+        return data
+
     options = {name: getattr(args, name) for name in ("seed", "resume", "overwrite", "device")}
-    model = trainer.train(data, args.out, recipe, **options)
+    model = trainer.train(read, args.out, recipe, **options)
     log(f"scorers with a weight: {', '.join(model.mixture.scorers)}")
     return of_metrics(model.metrics)

@@ -1,9 +1,11 @@
 """Events and facts, numbered and split: what readers return and the trainer takes."""
 
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 import numpy as np
 import torch
@@ -23,6 +25,12 @@ TARGET = ("user", "interacts", "item")
 _VOCABULARIES = ("user_ids", "entity_ids", "entity_names")
 _LOGS = ("events", "guests")
 _DAY = 86_400
+_EVENTS_IN_A_PART = 2**21
+_SAMPLED_EVENTS = 3_000_000
+_SAMPLED_FOR_AN_ITEM = 30
+_LEAST_SAMPLING = 1.5  # a sample is not worth taking from data that is less than so much larger
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +42,8 @@ class Dataset:
     disjoint from the others. ``triples`` is ``[3, triples]`` of (head, relation, tail), without
     repeats or inverses.
     """
+
+    is_share: ClassVar[bool] = False  # see :class:`~hakg_pyg.data.shares.Share`
 
     user_ids: Vocabulary
     entity_ids: Vocabulary
@@ -78,6 +88,11 @@ class Dataset:
         return self._by_split("times")
 
     @property
+    def has_times(self) -> bool:
+        """Whether the source says when things happened."""
+        return self.events.times is not None
+
+    @property
     def strengths(self) -> dict[str, Tensor]:
         """By split, the strength of each of its pairs. Empty if the source has none."""
         return self._by_split("strengths")
@@ -117,11 +132,15 @@ class Dataset:
             pairs = pairs.select(~was_liked | (pairs.verdicts != LIKE))
         return pairs
 
+    def likes(self, *splits: str) -> Events:
+        """An event for each pair that is liked in the :meth:`outcome` of some splits."""
+        return self.outcome(*splits).likes()
+
     def liked(self, *splits: str) -> Histories:
-        """Every user's likes in the :meth:`outcome` of some splits."""
-        if splits in self._views:
-            return self._views[splits]
-        likes = self.outcome(*splits).likes()
+        """Those :meth:`likes` as every user's history."""
+        if ("liked", splits) in self.memo:
+            return self.memo["liked", splits]
+        likes = self.likes(*splits)
         strengths = None
         if self.has_strengths:
             assert likes.levels is not None
@@ -132,7 +151,7 @@ class Dataset:
         repeats = None if times is None else repeats_of(likes, self.events_of(*splits))
         histories = Histories.of(likes.pairs, self.num_users, times, strengths, repeats)
         if len(splits) == 1:
-            self._views[splits] = histories
+            self.memo["liked", splits] = histories
         return histories
 
     def taken(self, split: str) -> Tensor:
@@ -147,12 +166,71 @@ class Dataset:
 
     def popularity(self, *splits: str) -> Tensor:
         """Each item's number of liked pairs in these splits."""
-        return self.liked(*splits).items.bincount(minlength=self.num_items)
+        if ("popularity", splits) not in self.memo:
+            items = (torch.from_numpy(part.likes(*splits).items) for part in self.in_parts())
+            counts = sum(own.bincount(minlength=self.num_items) for own in items)
+            self.memo["popularity", splits] = sum(self.from_shares(counts))
+        return self.memo["popularity", splits]
+
+    def count_pairs(self, *splits: str) -> int:
+        """How many pairs are liked in these splits."""
+        return int(self.popularity(*splits).sum())
 
     @cached_property
     def served_popularity(self) -> np.ndarray:
         """The :meth:`popularity` in the served splits."""
         return self.popularity(*self.served_splits).numpy()
+
+    @cached_property
+    def served_strength(self) -> float | None:
+        """The :attr:`usual_strength` of the served splits, if they have strengths."""
+        if self.events.levels is None and self.events.amounts is None:
+            return None
+        served = self.as_training(*self.served_splits)
+        return served.usual_strength if served.has_strengths else None
+
+    def in_parts(self) -> Iterator["Dataset"]:
+        """The events of some users at a time, so that what is made of them stays small."""
+        if self.num_parts == 1 and not self.is_share:
+            return iter([self])
+        return map(self.with_only, self.by_users(self.num_parts))
+
+    @property
+    def num_parts(self) -> int:
+        """How many :meth:`in_parts` gives."""
+        return len(self.events) // max(_EVENTS_IN_A_PART, 4 * self.num_users) + 1
+
+    def by_users(self, parts: int) -> Iterator[Events]:
+        """The events in about equal parts, which copy nothing and divide no user's."""
+        users = self.events.users
+        ends = users.searchsorted(users[len(users) * np.arange(1, parts) // parts])
+        for start, stop in pairwise([0, *ends, len(users)]):
+            yield self.events.select(slice(start, stop))
+
+    @property
+    def is_large(self) -> bool:
+        """Whether its :attr:`sample` leaves users out."""
+        return self._sampled_share * _LEAST_SAMPLING < 1
+
+    @property
+    def sample(self) -> "Dataset":
+        """The data set itself, or if it is large, all the events of some users.
+
+        The sample of some of the splits holds all the users of the whole's.
+        """
+        return self._sample if self.is_large or self.is_share else self
+
+    def with_only(self, events: Events) -> "Dataset":
+        """A data set of some users' events, in which a like is as strong as it is here."""
+        values = {entry.name: getattr(self, entry.name) for entry in fields(self)}
+        part = Dataset(**values | {"events": events})
+        vars(part)["has_strengths"] = self.has_strengths
+        vars(part)["usual_strength"] = self.usual_strength
+        return part
+
+    def from_shares(self, own: T) -> list[T]:
+        """What each process gives that holds a share of the users. Here, one holds them all."""
+        return [own]
 
     def as_training(self, *splits: str) -> "Dataset":
         """A data set whose ``train`` holds the events of some splits, and which holds no others."""
@@ -163,7 +241,7 @@ class Dataset:
         """The events of some splits, cut afresh into ``train`` and ``valid`` as they were read."""
         options = Options(**self.reading.get("splitting", {}) | {"test_share": 0.0})
         known = self.as_training(*splits)
-        return replace(known, events=cut(known.events, options), test_given=False)
+        return replace(known, events=known._cut(options), test_given=False)
 
     def with_events(self, new: Events) -> "Dataset":
         """A data set that has these events too. Those that it lacked join ``train``."""
@@ -218,7 +296,9 @@ class Dataset:
     @cached_property
     def usual_strength(self) -> float:
         """What a like counts as if no row gives its strength: the median of the training split."""
-        levels = self.outcome("train").likes().column("levels")
+        if not self.has_strengths:
+            return 1.0
+        levels = self.likes("train").column("levels")
         return 1.0 if np.isnan(levels).all() else float(np.nanmedian(levels))
 
     @property
@@ -290,11 +370,27 @@ class Dataset:
         return Dataset(**state | rebuilt)
 
     @cached_property
-    def _views(self) -> dict[tuple[str, ...], Histories]:
+    def memo(self) -> dict[Any, Any]:
+        """Where what is costly to make of this data set, and is asked for often, may be kept."""
         return {}
 
+    @cached_property
+    def _sampled_share(self) -> float:
+        size = max(_SAMPLED_EVENTS, _SAMPLED_FOR_AN_ITEM * self.num_items)
+        return size / max(sum(self.from_shares(len(self.events))), 1)
+
+    @cached_property
+    def _sample(self) -> "Dataset":
+        share = self._sampled_share if self.is_large else 1
+        is_drawn = np.random.default_rng(0).random(self.num_users) < share
+        own = self.events.select(is_drawn[self.events.users])
+        return self.with_only(Events.chain(self.from_shares(own)))
+
+    def _cut(self, options: Options) -> Events:
+        return cut(self.events, options)
+
     def _by_split(self, column: str) -> dict[str, Tensor]:
-        if getattr(self.liked("train"), column) is None:
+        if not getattr(self, f"has_{column}"):
             return {}
         return {name: getattr(self.liked(name), column) for name in SPLIT_NAMES}
 

@@ -18,9 +18,8 @@ from hakg_pyg.ops.pair_scores import (
     all_translation_distances,
     translation_distance,
 )
-from hakg_pyg.ops.processes import count_processes, dividing, map_parts
+from hakg_pyg.ops.processes import count_processes, dividing, from_all, map_parts
 from hakg_pyg.ops.products import aggregate, edge_dot
-from hakg_pyg.ops.regression import regress_columns
 from hakg_pyg.ops.relation import relation_messages, relation_sum
 from hakg_pyg.ops.softmax import negative_logsumexp
 from hakg_pyg.ops.sparse_rows import SparseRows, dense_product, entries_of, replacing
@@ -46,6 +45,7 @@ __all__ = [
     "edge_dot",
     "entries_of",
     "faded_sums",
+    "from_all",
     "gate",
     "map_parts",
     "negative_logsumexp",
@@ -54,7 +54,6 @@ __all__ = [
     "product",
     "random_keep",
     "random_mask",
-    "regress_columns",
     "relation_messages",
     "relation_sum",
     "replacing",

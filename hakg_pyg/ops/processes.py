@@ -36,7 +36,7 @@ def map_parts(compute: Callable[[Part], Result], parts: Sequence[Part]) -> list[
     count = count_processes()
     if count == 1:
         return list(map(compute, parts))
-    own = slice(dist.get_rank(), None, count)
+    own = own_turns()
     results: list = [None] * len(parts)
     with dividing(False):  # the processes now have different arguments
         results[own] = map(compute, parts[own])
@@ -47,3 +47,27 @@ def map_parts(compute: Callable[[Part], Result], parts: Sequence[Part]) -> list[
         dist.broadcast_object_list(box, sender)
         results[sender::count] = box[0]
     return results
+
+
+def from_all(own: Result) -> list[Result]:
+    """What each process gives, in their order."""
+    results: list = [own] * dist.get_world_size()
+    for sender in range(len(results)):  # gathering would pad every share to the largest
+        box = [own]
+        dist.broadcast_object_list(box, sender)
+        results[sender] = box[0]
+    return results
+
+
+def exchange(for_each: Sequence[Result]) -> list[Result]:
+    """Give each process one value, and return those that this one is given."""
+    given: list = [None] * len(for_each)
+    for receiver, value in enumerate(for_each):
+        dist.gather_object(value, given if receiver == dist.get_rank() else None, receiver)
+    return given
+
+
+def own_turns() -> slice:
+    """The parts that :func:`map_parts` leaves to this process."""
+    count = count_processes()
+    return slice(dist.get_rank() if count > 1 else 0, None, count)

@@ -1,5 +1,7 @@
 """What goes together in a basket: learning it, and judging lists that complete one."""
 
+from itertools import chain
+
 import numpy as np
 import torch
 
@@ -8,7 +10,7 @@ from hakg_pyg.data import Dataset, Events
 from hakg_pyg.data.histories import NEW_USER, Histories
 from hakg_pyg.scorers.item_to_item import ItemToItem
 from hakg_pyg.scorers.judge import Judge, is_later
-from hakg_pyg.scorers.neighbours import item_rows, regress
+from hakg_pyg.scorers.neighbours import ItemRegression
 
 _LEAST_USUAL_SIZE = 2  # of the steps in time, if they are to count as baskets
 _SCRAMBLE = 2**31 + 1  # odd, so that times stay distinct as the product wraps around
@@ -23,10 +25,11 @@ def fit_baskets(data: Dataset, count: int, penalty: float) -> ItemToItem | None:
         count: How many neighbours an item may have.
         penalty: On the squares of the weights.
     """
-    baskets, items = basket_contents(data.events_of("train"), data.guests)
-    if len(items) == 0:
+    logs = chain((part.events_of("train") for part in data.in_parts()), [data.guests])
+    sizes, items = map(np.concatenate, zip(*map(_sizes_and_items, logs), strict=True))
+    if not any(data.from_shares(len(items))):
         return None
-    return regress(item_rows(baskets, items, data.num_items), _SIZE_POWER, count, penalty)
+    return ItemRegression(data, sizes, items, _SIZE_POWER).fit(count, penalty)
 
 
 def basket_judge(data: Dataset) -> Judge | None:

@@ -12,7 +12,7 @@ from hakg_pyg.evaluation import in_blocks
 from hakg_pyg.memory import require_memory
 from hakg_pyg.scorers.factors import Factors
 from hakg_pyg.scorers.item_to_item import DenseItemToItem, ItemToItem
-from hakg_pyg.scorers.neighbours import interaction_rows
+from hakg_pyg.scorers.neighbours import of_users
 
 _SLIM_CANDIDATES = 200
 
@@ -70,9 +70,10 @@ def fit_rp3beta(data: Dataset, neighbours: int, alpha: float, beta: float) -> It
 
 def fit_slim(data: Dataset, ridge: float, lasso: float) -> ItemToItem:
     """SLIM with feature selection (Ning and Karypis, 2011): an elastic net for each item."""
-    rows = ops.SparseRows.from_scipy(interaction_rows(data))
-    penalties = torch.full((data.num_items,), float(ridge))
-    return ItemToItem(ops.regress_columns(rows, _SLIM_CANDIDATES, penalties, lasso))
+    regression = of_users(data, 0.0, None).regression
+    overlaps = regression.overlaps(_SLIM_CANDIDATES, 0.0)
+    penalties = np.full(data.num_items, ridge)
+    return ItemToItem(regression.solve(overlaps, _SLIM_CANDIDATES, 0.0, penalties, lasso))
 
 
 def fit_ease(data: Dataset, penalty: float) -> DenseItemToItem:

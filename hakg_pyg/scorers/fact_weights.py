@@ -38,6 +38,12 @@ def fact_weights(data: Dataset, facts: ItemFacts) -> Tensor:
         data: Its training pairs.
         facts: Its items' facts.
     """
+    if fact_weights not in data.memo:
+        data.memo[fact_weights] = _weights(data.sample, facts)
+    return data.memo[fact_weights]
+
+
+def _weights(data: Dataset, facts: ItemFacts) -> Tensor:
     by_item = facts.matrix(facts.vocabulary).sign()
     by_fact = by_item.T.tocsr()
     sizes = by_fact.sum(1)
@@ -58,7 +64,8 @@ def fact_weights(data: Dataset, facts: ItemFacts) -> Tensor:
 
 def _sampled_audiences(data: Dataset, by_item: csr_array) -> csr_array:
     """Items by users, with rows of length one before the users are sampled."""
-    users, items = data.train.numpy()
+    likes = data.likes("train")
+    users, items = likes.users, likes.items
     ones = np.ones(len(users), np.float32)
     audiences = unit_rows(csr_array((ones, (items, users)), (data.num_items, data.num_users)))
     products = int(np.diff(by_item.indptr)[items].sum())

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from hakg_pyg.data import Dataset
 from hakg_pyg.scorers import baskets, classic, neighbours, popularity, repeats
 from hakg_pyg.scorers.base import Scorer
 from hakg_pyg.scorers.fact_weights import fit_shared_facts
@@ -37,6 +38,8 @@ class Method:
         fact_settings: The settings that stay at ``start`` if the data has no facts.
         time_settings: Those that do if it has no times.
         neighbours: If above zero, ``fit`` takes this share of ``blend_rank`` as ``count``.
+        trials: ``trials(data, count)`` gives a function of the other settings that is quicker than
+            ``fit``, and near enough to choose them by.
         curves: The shapes that the scorer may take in a mixture, with weights that are safe where
             there are too few validation users to fit them.
         base: An earlier scorer, which ``fit`` takes and derives this one from.
@@ -54,6 +57,7 @@ class Method:
     fact_settings: tuple[str, ...] = ()
     time_settings: tuple[str, ...] = ()
     neighbours: float = 0.0
+    trials: Callable[[Dataset, int], Callable[..., Scorer]] | None = None
     curves: tuple[Curve, ...] = (_line(1.0),)
     base: str | None = None
     split_off: Callable[[Scorer], tuple[Scorer, Scorer] | None] | None = None
@@ -78,14 +82,15 @@ def _bias_of(network: Scorer) -> tuple[Scorer, Scorer] | None:
     return popularity.Popularity(network.bias), network.without_bias()
 
 
-METHODS: dict[str, Method] = {
-    # The parts of the default mixture.
+# The parts of the default mixture. They can be fitted on the shares of several processes.
+MIXED: dict[str, Method] = {
     "blend": Method(
         neighbours.fit_neighbours,
         grid={"penalty": (3, 10, 30, 100, 300, 1000), "fact_weight": (0, 1, 3, 10, 30, 100)},
-        start={"penalty": 30, "fact_weight": 10},
+        start={"penalty": 30, "fact_weight": neighbours.USUAL_FACT_WEIGHT},
         fact_settings=("fact_weight",),
         neighbours=1.0,
+        trials=neighbours.neighbour_trials,
         curves=_evidence(4.0),
     ),
     "niche": Method(neighbours.of_niche_items, curves=_evidence(), base="blend"),
@@ -115,6 +120,8 @@ METHODS: dict[str, Method] = {
         lists=("basket", "new", "next"),
     ),
     VISITORS: Method(popularity.fit_popular_now, curves=(Curve(audience="visitors"),)),
+}
+METHODS: dict[str, Method] = MIXED | {
     # Baselines.
     "recent-popularity": Method(
         popularity.fit_trend, {"span": (0.001, 0.005, 0.02, 0.05, 0.1, 0.3)}

@@ -16,6 +16,8 @@ from hakg_pyg.scorers.item_facts import Facts, NewItems
 
 _VISITORS_SPAN = 0.05
 RISE_SPANS = (0.004, 0.02, 0.1)
+_MOMENTS = 2**16  # at most so many likes, evenly spread, say how late any like is
+_SORTED_TIMES = 2**21
 _PEER_PRIOR = 5.0  # likes that an item is expected to have in any group, before one counts
 
 
@@ -95,7 +97,7 @@ def _explain_constant(value: float, history: Histories) -> Explanation:
 
 def fit_popularity(data: Dataset) -> Popularity:
     """The logarithm of one more than each item's number of users."""
-    return Popularity(data.train[1].bincount(minlength=data.num_items).float().log1p())
+    return Popularity(data.popularity("train").float().log1p())
 
 
 def fit_trend(data: Dataset, span: float) -> Popularity | None:
@@ -105,7 +107,7 @@ def fit_trend(data: Dataset, span: float) -> Popularity | None:
         data: It needs times.
         span: The share of all interactions over which a weight falls by a factor of e.
     """
-    return Popularity(_faded_likes(data, [span])[0].log1p()) if data.times else None
+    return Popularity(_faded_likes(data, (span,))[0].log1p()) if data.has_times else None
 
 
 def fit_rise(data: Dataset, shares: Sequence[float] = (1 / 3, 1 / 3, 1 / 3)) -> Popularity | None:
@@ -117,21 +119,35 @@ def fit_rise(data: Dataset, shares: Sequence[float] = (1 / 3, 1 / 3, 1 / 3)) -> 
         data: It needs times.
         shares: How much each of ``RISE_SPANS`` counts as the meaning of "of late".
     """
-    if not data.times:
+    if not data.has_times:
         return None
     lately = _faded_likes(data, RISE_SPANS)
-    expected = data.popularity("train") * (lately.sum(1, keepdim=True) / data.train.size(1))
+    expected = data.popularity("train") * (lately.sum(1, keepdim=True) / data.count_pairs("train"))
     return Popularity(torch.tensor(shares) @ (lately.log1p() - expected.log1p()))
 
 
-def _faded_likes(data: Dataset, spans: Sequence[float]) -> Tensor:
+def _faded_likes(data: Dataset, spans: tuple[float, ...]) -> Tensor:
     """Each item's likes, ``[spans, items]``."""
-    times = data.times["train"].numpy()
-    order = times.argsort()
-    times, items = times[order], data.train[1].numpy()[order]
-    share_after = 1 - times.searchsorted(times, "right") / len(times)
-    likes = [np.bincount(items, np.exp(-share_after / span), data.num_items) for span in spans]
-    return torch.from_numpy(np.stack(likes)).float()
+    if (_faded_likes, spans) not in data.memo:
+        moments = _moments(data)
+        shares_after = torch.linspace(1, 0, len(moments) + 1, dtype=torch.float64)
+        weights = (-shares_after / torch.tensor(spans)[:, None]).exp().numpy()
+        sums = np.zeros((len(spans), data.num_items))
+        for part in data.in_parts():
+            likes = part.likes("train")
+            places = torch.searchsorted(moments, torch.from_numpy(likes.times), right=True).numpy()
+            sums += [np.bincount(likes.items, own[places], data.num_items) for own in weights]
+        data.memo[_faded_likes, spans] = torch.from_numpy(sum(data.from_shares(sums))).float()
+    return data.memo[_faded_likes, spans]
+
+
+def _moments(data: Dataset) -> Tensor:
+    """Times in order, up to the last, between which lie about equally many likes."""
+    step = data.count_pairs("train") // _SORTED_TIMES + 1
+    own = [part.likes("train").column("times")[::step].copy() for part in data.in_parts()]
+    times = np.sort(np.concatenate(data.from_shares(np.concatenate(own))))
+    step = len(times) // _MOMENTS + 1
+    return torch.from_numpy(times[(len(times) - 1) % step :: step].copy())
 
 
 def fit_popular_now(data: Dataset) -> Popularity:
@@ -149,10 +165,12 @@ def fit_peers(data: Dataset) -> PeerPopularity | None:
     keys, groups = Facts(relations, entities).keys.unique(return_inverse=True)
     ones = torch.ones(len(users)).numpy()
     members = csr_array((ones, (users.numpy(), groups.numpy())), (data.num_users, len(keys)))
-    liked = data.liked("train").matrix(data.num_items).to_scipy()
+    by_group = members.T.tocsr()
+    liked = (part.liked("train").matrix(data.num_items).to_scipy() for part in data.in_parts())
 
-    counts = (members.T @ liked).tocoo()
-    expected = counts.sum(1)[counts.row] * liked.sum(0)[counts.col] / liked.nnz
+    counts = sum(data.from_shares(sum(by_group @ own for own in liked))).tocoo()
+    popularity = data.popularity("train").numpy()
+    expected = counts.sum(1)[counts.row] * popularity[counts.col] / popularity.sum()
     counts.data = counts.data / (expected + _PEER_PRIOR)
     weights = members.multiply(1 / members.sum(1).clip(min=1)[:, None])
     return PeerPopularity(ops.SparseRows.from_scipy(weights), ops.SparseRows.from_scipy(counts))

@@ -131,7 +131,7 @@ def fit_own_counts(data: Dataset) -> OwnCounts:
 
 def fit_repeats(data: Dataset) -> Repeats | None:
     """Learn which of their items users took again of late. ``None`` if none was ever repeated."""
-    histories = data.liked("train")
+    histories = data.sample.liked("train")
     if histories.repeats is None:
         return None
     times = histories.like_times.sort().values

@@ -5,6 +5,8 @@
 3. The scorers that have a weight learn the validation pairs too. This mixture is tested.
 4. If the test pairs were cut from the user's own rows, a mixture learns them all, and is served.
    Under a cut in time, it is first chosen again on the latest rows.
+
+On large data, scorers are judged on a sample of the users, and a network may learn from one.
 """
 
 from collections.abc import Iterable
@@ -22,7 +24,7 @@ from hakg_pyg.scorers.judge import is_later
 from hakg_pyg.train.hiding import learn_new_items, with_new_items
 from hakg_pyg.train.learner import Trained, Weights, trained_model
 from hakg_pyg.train.loop import Loop
-from hakg_pyg.train.mixing import Mixer, Report, Scorers, has_weight, is_large, validation_judges
+from hakg_pyg.train.mixing import Mixer, Report, Scorers, has_weight, validation_judges
 from hakg_pyg.train.trainer import Trainer
 
 VALIDATION_USERS = 20_000  # a sample this large is judged, so that the cost stays linear
@@ -65,14 +67,15 @@ def fit(data: Dataset, trainer: Trainer, learn_test: bool) -> TrainedModel | Non
     is_for_new_items = "facts" in trainer.recipe.mixing.scorers
     newcomers = learn_new_items(fitted.mixture, data) if is_for_new_items else None
     known = data.as_training("train", "valid")
-    if data.valid.size(1):
+    if data.sample.valid.size(1):
         fitted = refit(known, trainer, "refit", fitted)
     tested = None
     if learn_test:
         tested = with_new_items(fitted.mixture, newcomers, known)
-        known = data.as_training(*data.served_splits)
-        if is_later(data, "test"):  # otherwise the first validation pairs were as late as any
+        del known
+        if is_later(data.sample, "test"):  # or the first validation pairs were as late as any
             fitted = choose_again(data, trainer, fitted)
+        known = data.as_training(*data.served_splits)
         fitted = refit(known, trainer, "latest rows", fitted)
 
     return TrainedModel(
@@ -82,7 +85,7 @@ def fit(data: Dataset, trainer: Trainer, learn_test: bool) -> TrainedModel | Non
         tested=tested,
         networks=fitted.learned(trainer),
         facts=ItemFacts.from_dataset(data),
-        choices=Choices(trainer.seed, fitted.report, known.train.size(1)),
+        choices=Choices(trainer.seed, fitted.report, known.count_pairs("train")),
         metrics={
             "validation": trainer.choices["validation"],
             "scorers": fitted.report,
@@ -99,7 +102,8 @@ def choose(data: Dataset, trainer: Trainer) -> Fitted | None:
     training = data.as_training("train")
     judges = validation_judges(data)
     judge = judges["new"]
-    mixer = Mixer(training, trainer.recipe.mixing, trainer.seed, trainer.show)
+    mixer = Mixer(training, trainer.recipe.mixing, trainer.seed)
+    studied = trainer.recipe.for_networks(training)
     chosen = trainer.choices.get("scorers")  # by a run that is being resumed
 
     def fit_scorers() -> tuple[Scorers, Report]:
@@ -107,11 +111,12 @@ def choose(data: Dataset, trainer: Trainer) -> Fitted | None:
             return {}, {}  # there will be no model to add them to
         return (mixer.refit(chosen), chosen) if chosen else mixer.tune(judge, {})
 
-    weights, others = trainer.beside(lambda _, loop: loop.select(training, judge), fit_scorers)
+    pairs = training.count_pairs("train")
+    weights, others = trainer.beside(lambda _, own: own.select(studied, judge, pairs), fit_scorers)
     scorers, report = others
     if len(weights) < len(trainer.loops):
         return None
-    served, networks = _serve(trainer, _on(training, weights), weights)
+    served, networks = _serve(trainer, _on(studied, weights), weights)
     if chosen:
         return Fitted(mixer.mix(served, scorers, report), report, networks)
     with trainer.group.dividing():
@@ -136,20 +141,23 @@ def choose_again(data: Dataset, trainer: Trainer, earlier: Fitted) -> Fitted:
     latest = data.recut(*data.served_splits)
     training = latest.as_training("train")
     judges = validation_judges(latest)
-    mixer = Mixer(training, trainer.recipe.mixing, trainer.seed, trainer.show)
+    held_out = latest.sample.valid
+    del latest
+    studied = trainer.recipe.for_networks(training)
+    mixer = Mixer(training, trainer.recipe.mixing, trainer.seed)
 
     def train_network(name: str, loop: Loop) -> Weights | None:
-        if is_large(training) and not has_weight(name, earlier.report):
+        if training.is_large and not has_weight(name, earlier.report):
             return None
         network = earlier.networks.get(name)
-        afresh = network is None or _knows(network, latest.valid)
-        return loop.fit("weighing", training, network, afresh)
+        afresh = network is None or _knows(network, held_out)
+        return loop.fit("weighing", studied, network, afresh)
 
     tune = partial(mixer.tune, judges["new"], earlier.report)
     weights, others = trainer.beside(train_network, tune)
     if trainer.failure:
         return earlier
-    served, networks = _serve(trainer, _on(training, weights), weights)
+    served, networks = _serve(trainer, _on(studied, weights), weights)
     with trainer.group.dividing():
         return Fitted(*mixer.weigh(served, *others, judges), networks)
 
@@ -167,7 +175,8 @@ def refit(
         share: If given, a network goes on from where it is, for this share of the usual time.
     """
     report = earlier.report
-    mixer = Mixer(data, trainer.recipe.mixing, trainer.seed, trainer.show)
+    studied = trainer.recipe.for_networks(data)
+    mixer = Mixer(data, trainer.recipe.mixing, trainer.seed)
 
     def train_network(name: str, loop: Loop) -> Weights | None:
         schedule = loop.recipe.schedule
@@ -176,13 +185,13 @@ def refit(
             return None
         network = earlier.networks.get(name)
         if share is not None:
-            return loop.fit(stage, data, network, afresh=False, share=share)
+            return loop.fit(stage, studied, network, afresh=False, share=share)
         # Starting again is a little better than going on, but costs more.
         afresh = not schedule.is_costly(loop.progress.best_epoch, data)
-        return loop.fit(stage, data, network, afresh)
+        return loop.fit(stage, studied, network, afresh)
 
     weights, scorers = trainer.beside(train_network, lambda: mixer.refit(report))
-    networks = earlier.networks | _on(data, weights)
+    networks = earlier.networks | _on(studied, weights)
     used = [name for name in networks if has_weight(name, report)]
     served, networks = _serve(trainer, networks, used)
     return Fitted(mixer.mix(served, scorers, report), report, networks)

@@ -31,28 +31,30 @@ class RunFolder:
 
     Args:
         path: The folder.
-        data: What a run must have been trained on to be resumed.
-        recipe: What it must have been trained with.
+        recipe: What a run must have been trained with to be resumed.
         seed: Its seed.
 
     Attributes:
-        recipe: The settled recipe. Where it left ``order`` open, a resumed run keeps its own.
+        recipe: Once it is open, the settled recipe. Where it left ``order`` open, a resumed run
+            keeps its own.
     """
 
-    def __init__(self, path: Path, data: Dataset, recipe: Recipe, seed: int) -> None:
+    def __init__(self, path: Path, recipe: Recipe, seed: int) -> None:
         self.path = path
-        self.data = data
-        self.recipe = recipe.settled(data)
-        self.identity = _identity(data, self.recipe.flat(), seed)
+        self.recipe = recipe
+        self.seed = seed
         self._is_order_open = recipe.schedule.order is None
         self.next_checkpoint_at = 0.0
         self._replaced = Changes()
         self._bookmark = Bookmark(path, None, "", "")
 
     def open(
-        self, stack: ExitStack, resume: bool, overwrite: bool
+        self, stack: ExitStack, data: Dataset, resume: bool, overwrite: bool
     ) -> Checkpoint | TrainedModel | None:
-        """Lock the folder until ``stack`` ends, and return what there is to resume, if anything."""
+        """Lock the folder until ``stack`` ends, and return what there is to resume of ``data``."""
+        self.data = data
+        self.recipe = self.recipe.settled(data)
+        self.identity = _identity(data, self.recipe.flat(), self.seed)
         stack.enter_context(exclusive(self.path))
         found = [name for name in (CHECKPOINT, MODEL, METRICS) if (self.path / name).exists()]
         if not found:
@@ -146,9 +148,12 @@ def save_run(bookmark: Bookmark, model: TrainedModel) -> None:
 def learned_fingerprint(data: Dataset) -> str:
     """A digest of all that a model learns from a data set."""
     state = {name: own for name, own in data.state().items() if name not in _UNLEARNED_FIELDS}
+    return fingerprint(state | {"events": list(map(_fingerprint_of_views, data.in_parts()))})
+
+
+def _fingerprint_of_views(data: Dataset) -> str:
     views = {name: getattr(data, name) for name in _LEARNED_VIEWS}
-    views["repeats"] = data.liked(*data.served_splits).repeats
-    return fingerprint(state | views)
+    return fingerprint(views | {"repeats": data.liked(*data.served_splits).repeats})
 
 
 def _identity(data: Dataset, recipe: dict[str, Any], seed: int) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 import operator
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from datetime import timedelta
@@ -75,6 +75,22 @@ class Group:
             raise box[0]
         return box[0]
 
+    def in_first(self, action: Callable[[], T]) -> T | None:
+        """:meth:`by_first`, with a result that stays in the first process."""
+        results: list[T] = []
+        self.by_first(lambda: results.append(action()))
+        return results[0] if results else None
+
+    def dealt(self, for_each: Sequence[T]) -> T:
+        """This process's one of the values that the first process has."""
+        box: list = [None]
+        if self.rank > 0:
+            dist.recv_object_list(box, 0)
+            return box[0]
+        for rank in range(1, self.size):
+            dist.send_object_list([for_each[rank]], rank)
+        return for_each[0]
+
     def wrap(self, module: torch.nn.Module) -> torch.nn.Module:
         """The module, with its gradients averaged over the processes."""
         if self.size == 1:
@@ -138,7 +154,7 @@ def join_group(device: torch.device, is_mixture: bool = False) -> Iterator[Group
     first_trains_alone = is_mixture and is_ours and device.type == "cpu"
     if is_ours:
         backend = "nccl" if device.type == "cuda" else "gloo"
-        dist.init_process_group(backend, timeout=_LONGEST_TRAINING if first_trains_alone else None)
+        dist.init_process_group(backend, timeout=_LONGEST_TRAINING)
     group = Group(device, dist.get_rank(), dist.get_world_size(), first_trains_alone)
     try:
         yield group

@@ -64,6 +64,8 @@ def learn_new_items(mixture: Mixture, data: Dataset) -> Newcomers | None:
         mixture: It has learned ``data.train``.
         data: Its test pairs are not read.
     """
+    whole, data = data, data.sample
+    is_unliked = whole.popularity("train") == 0
     facts = ItemFacts.from_dataset(data)
     judge = Judge.of(data, "valid")
     has_history = judge.histories.lengths > 0
@@ -80,7 +82,6 @@ def learn_new_items(mixture: Mixture, data: Dataset) -> Newcomers | None:
     liked = int(data.popularity("train", "valid").count_nonzero())
     bonus = _bonus(rule, examples, _EXPOSURE * _fold_size(liked) / liked)
 
-    is_unliked = data.popularity("train") == 0
     expected = float(is_unliked.float().mean()) * pairs.size(1)
     discount = math.log((expected + 1) / (int(is_unliked[pairs[1]].sum()) + 1))
     discount = min(max(discount, 0), _MOST_DISCOUNT)
@@ -90,7 +91,7 @@ def learn_new_items(mixture: Mixture, data: Dataset) -> Newcomers | None:
     if judge.is_later or not is_unliked.any():
         return newcomers
     # The mixture has learned those items' facts, and may rank them better than the rule does.
-    with_rule = with_new_items(mixture, newcomers, data.as_training("train"))
+    with_rule = with_new_items(mixture, newcomers, whole.as_training("train"))
     plain, ruled = (
         quality(judge.evaluate(own, judge.users(_USERS)).means()) for own in (mixture, with_rule)
     )
@@ -102,12 +103,12 @@ def with_new_items(mixture: Mixture, newcomers: Newcomers | None, data: Dataset)
     if newcomers is None:
         return mixture
     facts = ItemFacts.from_dataset(data)
-    if not _are_shared(facts, data):
+    if not _are_shared(facts, data.sample):
         return mixture
     items = (data.popularity("train") == 0).nonzero()[:, 0]
     if not newcomers.rules_first_items:
         items = items[items >= newcomers.first_items]
-    evidence = Evidence.of(facts, fact_weights(data, facts), data.liked("train"), items)
+    evidence = Evidence.of(facts, fact_weights(data, facts), data.sample.liked("train"), items)
     return MixtureWithNewItems(
         mixture.terms, mixture.variants, newcomers=newcomers, evidence=evidence
     )

@@ -11,6 +11,7 @@ from tqdm import tqdm
 
 from hakg_pyg.data import Dataset
 from hakg_pyg.evaluation import Evaluation, ScoreFunction, rank
+from hakg_pyg.progress import bar as draw_bar
 from hakg_pyg.scorers import Judge
 from hakg_pyg.train.group import Group
 from hakg_pyg.train.hooks import Epoch, Hooks
@@ -53,7 +54,6 @@ class Loop:
         group: The processes that train.
         progress: From a checkpoint. (default: the start)
         checkpoint: Is called after each epoch.
-        show: Whether to draw progress bars.
         hooks: The user's own loss and callback.
         started_at: When the run began, by ``time.perf_counter``. (default: now)
 
@@ -68,7 +68,6 @@ class Loop:
         group: Group,
         progress: Progress | None = None,
         checkpoint: Callable[[Progress], None] = lambda progress: None,
-        show: bool = False,
         hooks: Hooks | None = None,
         started_at: float | None = None,
     ) -> None:
@@ -77,7 +76,6 @@ class Loop:
         self.group = group
         self.progress = progress or Progress()
         self.checkpoint = checkpoint
-        self.show = show
         self.hooks = hooks or Hooks()
         self.started_at = time.perf_counter() if started_at is None else started_at
         self.failure: str | None = None
@@ -87,7 +85,7 @@ class Loop:
         """The time that the run has taken, before any interruption too."""
         return time.perf_counter() - self.started_at
 
-    def select(self, data: Dataset, judge: Judge) -> Weights:
+    def select(self, data: Dataset, judge: Judge, pairs: int | None = None) -> Weights:
         """Train until the validation metrics stop improving, and return the best weights.
 
         They are empty if the first epoch diverges.
@@ -95,12 +93,14 @@ class Loop:
         Args:
             data: Its ``train`` holds the pairs to learn from.
             judge: The validation pairs.
+            pairs: If ``data`` is a sample, the number of pairs in the whole.
         """
         progress = self.progress
         if SELECT in progress.finished:
             return progress.finished[SELECT]
         learner = self._learner(data)
-        stopping = Stopping(self.recipe.schedule, data, len(judge.users()), judge.is_later)
+        pairs = pairs or data.count_pairs("train")
+        stopping = Stopping(self.recipe.schedule, pairs, len(judge.users()), judge.is_later)
         epochs = stopping.fewest_epochs(progress.history)
         with self._bar(SELECT, learner, epochs) as bar:
             while learner.epoch < epochs:
@@ -213,11 +213,12 @@ class Loop:
         return weights
 
     def _bar(self, stage: str, learner: Learner, epochs: int) -> tqdm:
-        return tqdm(
-            desc=stage,
+        return draw_bar(
+            stage,
             total=epochs * learner.steps,
             initial=learner.epoch * learner.steps,
-            disable=not self.show,
+            delay=0,
+            leave=True,
             mininterval=0.5,
             postfix="the first step may compile kernels",
             bar_format="{desc}: {n}/{total} steps |{bar:15}| {remaining} or more left{postfix}",

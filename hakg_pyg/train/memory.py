@@ -24,16 +24,17 @@ def estimate(data: Dataset, recipe: Recipe) -> int:
 
 def network_estimate(data: Dataset, recipe: Recipe) -> int:
     """The part of :func:`estimate` that a GPU must have too: the edges, and the networks."""
-    pairs = data.train.size(1) + data.valid.size(1)
+    data = recipe.for_networks(data)
+    pairs = data.count_pairs("train") + data.count_pairs("valid")
     total = 150 * pairs + 300 * data.triples.size(1)
     for network in recipe.settled(data).networks.values():
         total += network.model_class.memory(data, network.settings, network.schedule)
     return round(_HEADROOM * total)
 
 
-def check_fits(data: Dataset, recipe: Recipe, device: torch.device) -> None:
+def check_fits(data: Dataset, recipe: Recipe, device: torch.device, shares: int = 1) -> None:
     """Raise :class:`~hakg_pyg.memory.TooLargeError` if the job is past a limit or the memory."""
-    pairs = data.train.size(1) + data.valid.size(1)
+    pairs = data.count_pairs("train") + data.count_pairs("valid")
     triples = data.triples.size(1)
     if max(pairs, 2 * triples) > MAX_SIZE:
         raise TooLargeError(f"The limits are {MAX_SIZE:,} pairs and {MAX_SIZE // 2:,} triples.")

@@ -1,10 +1,12 @@
 """Choosing a mixture on validation pairs, and fitting it again with more pairs."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 from tqdm import tqdm
 
+from hakg_pyg import progress
 from hakg_pyg.data import Dataset
 from hakg_pyg.errors import HAKGError
 from hakg_pyg.scorers import NETWORK, Curve, Judge, ListKind, Mixture, Scorer, Term
@@ -24,7 +26,6 @@ from hakg_pyg.train.recipe import Mixing
 from hakg_pyg.train.search import Settings, Trial, every_setting, search
 from hakg_pyg.train.stopping import quality
 
-_MANY_PAIRS = 5_000_000
 _TUNING_USERS = 10_000
 _FAINT = 1e-3  # a weight that orders some items among themselves, below all that are wanted
 _FILLER = 0.1
@@ -37,6 +38,7 @@ Judges = dict[ListKind, Judge]
 
 def validation_judges(data: Dataset) -> Judges:
     """A judge for each kind of list that the data can give weights of its own."""
+    data = data.sample
     judges: Judges = {"new": Judge.of(data, "valid")}
     if data.liked("train").repeats is not None and follows_in_order(data):
         judges["next"] = Judge.of(data, "valid", "next")
@@ -54,14 +56,12 @@ class Mixer:
         data: Its ``train`` holds the pairs to learn from.
         mixing: The scorers that the recipe allows.
         seed: For those that draw random numbers.
-        show: Whether to draw progress bars.
     """
 
-    def __init__(self, data: Dataset, mixing: Mixing, seed: int, show: bool = False) -> None:
+    def __init__(self, data: Dataset, mixing: Mixing, seed: int) -> None:
         self.data = data
         self.mixing = mixing
         self.seed = seed
-        self.show = show
 
     def tune(self, judge: Judge, earlier: Report) -> tuple[Scorers, Report]:
         """Each scorer that the data allows, at its best on the validation pairs, and its settings.
@@ -200,17 +200,12 @@ class Mixer:
 
     def _bar(self, stage: str, steps: list) -> tqdm:
         form = "{desc}: {n}/{total} |{bar:15}| {elapsed}{postfix}"
-        return tqdm(
-            steps, stage, disable=not self.show, leave=False, mininterval=0, bar_format=form
-        )
+        return progress.bar(stage, steps, delay=0, mininterval=0, bar_format=form)
 
-    def _fit(
-        self, name: str, settings: Settings, bases: Scorers, most_neighbours: float = 1.0
-    ) -> Scorer | None:
+    def _fit(self, name: str, settings: Settings, bases: Scorers) -> Scorer | None:
         method = METHODS[name]
         if method.neighbours:
-            share = min(method.neighbours, most_neighbours)
-            settings = settings | {"count": math.ceil(self.mixing.blend_rank * share)}
+            settings = settings | {"count": math.ceil(self.mixing.blend_rank * method.neighbours)}
         if method.base:
             if method.base not in bases:
                 return None
@@ -222,37 +217,38 @@ class Mixer:
         self, name: str, judge: Judge, start: Settings | None, bases: Scorers, bar: tqdm
     ) -> tuple[Scorer | None, Settings, int]:
         method = METHODS[name]
-        sample = judge.users(_TUNING_USERS)
-
-        def attempt(settings: Settings) -> Trial:
-            bar.set_postfix_str(f"{name} with {settings}")
-            scorer = self._fit(name, settings, bases, _TRIAL_NEIGHBOURS)
-            metrics = judge.evaluate(scorer, sample).means() if scorer else {}
-            return Trial(settings, quality(metrics), scorer)
-
         fixed = self.mixing.fixed.get(name, {})
-        if start and is_large(self.data):
+        if start and self.data.is_large:
             fixed = start
         if method.start:
             idle = () if self.data.triples.size(1) else method.fact_settings
-            idle += () if self.data.times else method.time_settings
+            idle += () if self.data.has_times else method.time_settings
             fixed = {setting: method.start[setting] for setting in idle} | fixed
         grid = {**method.grid, **{setting: [value] for setting, value in fixed.items()}}
         start = {**(start or method.start), **fixed} if method.start else None
         choices = list(every_setting(grid))
         # A few users would choose by chance, and then a known good start is safer.
-        if len(choices) == 1 or len(sample) < (FEWEST_USERS if start else 1):
+        if len(choices) == 1 or len(judge.users()) < (FEWEST_USERS if start else 1):
             settings = start or choices[len(choices) // 2]
             return self._fit(name, settings, bases), settings, 1
-        best, trials = search(attempt, grid, start)
-        was_cut_short = method.neighbours > _TRIAL_NEIGHBOURS
-        scorer = self._fit(name, best.settings, bases) if was_cut_short else best.fitted
+        best, trials = search(self._attempts(name, judge, bases, bar), grid, start)
+        scorer = self._fit(name, best.settings, bases) if method.trials else best.fitted
         return scorer, best.settings, trials
 
+    def _attempts(
+        self, name: str, judge: Judge, bases: Scorers, bar: tqdm
+    ) -> Callable[[Settings], Trial]:
+        trials = METHODS[name].trials
+        count = math.ceil(self.mixing.blend_rank * _TRIAL_NEIGHBOURS)
+        quick_fit = trials(self.data, count) if trials else None
 
-def is_large(data: Dataset) -> bool:
-    """Whether what was chosen on a little less of the data is not worth choosing again."""
-    return data.train.size(1) > _MANY_PAIRS
+        def attempt(settings: Settings) -> Trial:
+            bar.set_postfix_str(f"{name} with {settings}")
+            scorer = quick_fit(**settings) if quick_fit else self._fit(name, settings, bases)
+            metrics = judge.evaluate(scorer, judge.users(_TUNING_USERS)).means() if scorer else {}
+            return Trial(settings, quality(metrics), scorer)
+
+        return attempt
 
 
 def has_weight(name: str, report: Report) -> bool:

@@ -14,7 +14,7 @@ from hakg_pyg.data import Dataset
 from hakg_pyg.errors import HAKGError
 from hakg_pyg.scorers import NETWORK
 from hakg_pyg.scorers.judge import follows_in_order
-from hakg_pyg.scorers.methods import METHODS, VISITORS
+from hakg_pyg.scorers.methods import METHODS, MIXED, VISITORS
 from hakg_pyg.train.models import MODELS, Model
 from hakg_pyg.train.models.settings import Count, Positive, Section, Share, Weight
 
@@ -41,16 +41,17 @@ class Schedule(Section):
     long_run: Count | None = None
     order: bool | None = False
 
-    def is_long(self, epochs: int, data: Dataset) -> bool:
-        """Whether this many epochs take so long that the run should economise."""
-        return self.long_run is not None and epochs * data.train.size(1) >= self.long_run
+    def is_long(self, epochs: int, pairs: int) -> bool:
+        """Whether so many epochs on so many pairs take so long that the run should economise."""
+        return self.long_run is not None and epochs * pairs >= self.long_run
 
     def is_costly(self, epochs: int, data: Dataset) -> bool:
         """:meth:`is_long`, with the cost of predicting each step if histories are in order."""
-        if not self.order or self.is_long(epochs, data):
-            return self.is_long(epochs, data)
-        steps = int(data.liked("train").timeline.offsets[-1])
-        return self.is_long(epochs * (1 + _STEP_COST * steps // data.train.size(1)), data)
+        pairs = data.count_pairs("train")
+        if self.order and not self.is_long(epochs, pairs):
+            histories = data.sample.liked("train")
+            epochs *= 1 + _STEP_COST * int(histories.timeline.offsets[-1]) // len(histories.items)
+        return self.is_long(epochs, pairs)
 
 
 class Mixing(Section):
@@ -58,6 +59,7 @@ class Mixing(Section):
 
     scorers: Annotated[list[str], Field(min_length=1)] = [NETWORK]
     blend_rank: Annotated[int, Field(ge=0, le=4096)] = 300
+    sample: bool = False  # see `Recipe.samples`
     fixed: dict[str, dict[str, Any]] = {}  # by scorer, settings that are given and not tuned
 
     @property
@@ -141,11 +143,30 @@ class Recipe:
         kind = self.model.class_for(self.settings)
         return kind.in_order() if self.schedule.order else kind
 
+    @property
+    def samples(self) -> bool:
+        """Whether nothing needs more of a large data set than its sample, and sums over its users.
+
+        A network makes do with the sample only beside a regression, which learns from everyone.
+        """
+        methods = self.mixing.methods
+        return (
+            self.mixing.sample
+            and MIXED.keys() >= set(methods)
+            and any(MIXED[name].neighbours for name in methods)
+            and all(own.model_class.is_inductive for own in self.networks.values())
+        )
+
+    def for_networks(self, data: Dataset) -> Dataset:
+        """What the networks learn from: the data set, or its sample."""
+        return data.sample if self.samples else data
+
     def settled(self, data: Dataset) -> "Recipe":
         """The recipe, with an ``order`` of ``auto`` decided by the data."""
         if self.schedule.order is not None:
             return self
-        return self.but(order=self.model_class.in_order().reads_order and follows_in_order(data))
+        can_read_order = self.model_class.in_order().reads_order
+        return self.but(order=can_read_order and follows_in_order(data.sample))
 
     def build(self, data: Dataset) -> Model:
         """An untrained model of ``data.train``, on the CPU."""

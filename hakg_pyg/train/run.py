@@ -1,14 +1,18 @@
 """Training as users call it: checks, the run folder, and the one reading of the test split."""
 
+from collections.abc import Callable
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import torch
 
 from hakg_pyg.data import Dataset
+from hakg_pyg.data.shares import Share
 from hakg_pyg.errors import HAKGError
 from hakg_pyg.ops import share_cores
+from hakg_pyg.progress import showing
 from hakg_pyg.recommender import TrainedModel
 from hakg_pyg.scorers import Judge, ListKind
 from hakg_pyg.train.fitting import VALIDATION_USERS, choose, fit
@@ -21,7 +25,7 @@ from hakg_pyg.train.trainer import Checkpoint, Trainer
 
 
 def train(
-    data: Dataset,
+    data: Dataset | Callable[[], Dataset],
     out: str | Path | None = None,
     recipe: Source = "default",
     *,
@@ -38,7 +42,8 @@ def train(
     """Train a model. Its ``metrics`` are what ``metrics.json`` holds.
 
     Args:
-        data: The interactions and the facts.
+        data: The interactions and the facts, or a function that reads them. Under ``torchrun`` only
+            the first process calls it, and if the data is large, the others get only their shares.
         out: A folder to save the run in. (default: save nothing)
         recipe: A recipe's name or file, a baseline's name, or a subclass of :class:`Model`.
         seed: Decides all that is random.
@@ -55,37 +60,51 @@ def train(
     """
     chosen = load_recipe(recipe, **settings)
     device = choose_device(device, chosen.has_network)
-    if data.train.size(1) == 0:
-        raise HAKGError("There are no training pairs.")
     if seed < 0:
         raise HAKGError(f"The seed must not be negative, and is {seed}.")
     if not chosen.has_network and (loss_fn or callback):
         raise HAKGError("This recipe trains nothing by gradient, so it has no loss and no epochs.")
-    check_fits(data, chosen, device)
 
     with ExitStack() as stack:
         stack.enter_context(share_cores())
         is_mixture = chosen.has_network and len(chosen.mixing.scorers) > 1
         group = stack.enter_context(join_group(device, is_mixture))
-        folder = None if out is None else RunFolder(Path(out), data, chosen, seed)
-        found = group.by_first(lambda: folder.open(stack, resume, overwrite)) if folder else None
+        stack.enter_context(showing(progress and group.rank == 0))
+        folder = None if out is None else RunFolder(Path(out), chosen, seed)
+        whole = group.in_first(data) if callable(data) else data
+
+        def begin() -> tuple[Recipe, Checkpoint | TrainedModel | None, bool]:
+            assert whole is not None
+            if whole.count_pairs("train") == 0:
+                raise HAKGError("There are no training pairs.")
+            in_shares = group.size > 1 and chosen.samples and whole.is_large
+            check_fits(whole, chosen, device, group.size if in_shares else 1)
+            found = folder.open(stack, whole, resume, overwrite) if folder else None
+            return folder.recipe if folder else chosen.settled(whole), found, in_shares
+
+        chosen, found, in_shares = group.by_first(begin)
         if isinstance(found, TrainedModel):
             return found
-        chosen = group.by_first(lambda: folder.recipe) if folder else chosen.settled(data)
+        if in_shares:
+            group = replace(group, first_trains_alone=False)  # every scorer needs every process
+            held: Dataset = group.dealt(Share.of(whole, group.size) if whole else [])
+        else:
+            held = group.dealt([whole] * group.size if whole else []) if callable(data) else data
 
         def checkpoint(state: Checkpoint) -> None:
             if folder:
                 group.trainers.by_first(lambda: folder.checkpoint(state))
 
         hooks = Hooks(loss_fn, callback)
-        trainer = Trainer(chosen, seed, group, found, checkpoint, progress, hooks)
-        learn_test = test and not data.test_given and data.test.size(1) > 0
-        model = fit(data, trainer, learn_test)
+        trainer = Trainer(chosen, seed, group, found, checkpoint, hooks)
+        learn_test = test and not held.test_given and held.sample.test.size(1) > 0
+        model = fit(held, trainer, learn_test)
         if model is None:
             raise HAKGError(f"{trainer.failure} Try a lower lr.")
         if test:
             with group.dividing():
                 model.metrics.update(model.report(model.evaluate()))
+        model = replace(model, data=whole or held)
         if folder:
             model = folder.with_removals(model)
             group.by_first(lambda: folder.finish(model))
@@ -121,6 +140,6 @@ def validate(
         fitted = choose(data, trainer)
         if fitted is None or kind == "new":
             return trainer.choices.get("validation", {})
-        judge = Judge.of(data, "valid", kind)
+        judge = Judge.of(data.sample, "valid", kind)
         mixture = fitted.mixture.for_list(kind)
         return judge.evaluate(mixture, judge.users(VALIDATION_USERS)).means()

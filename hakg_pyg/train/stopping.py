@@ -3,7 +3,6 @@
 import math
 from collections.abc import Mapping, Sequence
 
-from hakg_pyg.data import Dataset
 from hakg_pyg.train.recipe import Schedule
 
 _MANY_USERS = 20_000
@@ -21,16 +20,16 @@ class Stopping:
 
     Args:
         schedule: Its limits.
-        data: Its ``train`` holds the pairs of an epoch.
+        pairs: The number of training pairs.
         validation_users: How many users judge an epoch. With none, all the epochs are run.
         is_later: Whether their pairs came after all the training pairs.
     """
 
     def __init__(
-        self, schedule: Schedule, data: Dataset, validation_users: int, is_later: bool = False
+        self, schedule: Schedule, pairs: int, validation_users: int, is_later: bool = False
     ) -> None:
         self.schedule = schedule
-        self.data = data
+        self.pairs = pairs
         self.is_judged = validation_users > 0
         # Few users judge an epoch with more noise, and their epochs are cheap.
         noise = (_MANY_USERS / max(validation_users, 1)) ** 0.3
@@ -43,7 +42,7 @@ class Stopping:
         rivals = [
             quality(row)
             for epoch, row in enumerate(history[:-1], 1)
-            if epoch >= self.schedule.least_epochs or self.schedule.is_long(epoch, self.data)
+            if epoch >= self.schedule.least_epochs or self.schedule.is_long(epoch, self.pairs)
         ]
         return not self.is_judged or quality(history[-1]) > max(rivals, default=-1.0)
 
@@ -60,7 +59,7 @@ class Stopping:
         if len(qualities) >= self.schedule.epochs:
             return False
         patience = self.patience
-        if self.schedule.is_long(len(qualities), self.data):
+        if self.schedule.is_long(len(qualities), self.pairs):
             patience = math.ceil(patience / 2)
         earlier = qualities[:-patience]
         if not earlier:

@@ -50,7 +50,6 @@ class Trainer:
         group: The processes.
         start: Where to go on from. (default: the beginning)
         save: Is called after each epoch, in the processes that train.
-        show: Whether to draw progress bars.
         hooks: The user's own loss and callback, which are for the recipe's first network.
         always_refits: Whether later stages train the networks even where ``refit`` is off.
 
@@ -65,7 +64,6 @@ class Trainer:
         group: Group,
         start: Checkpoint | None = None,
         save: Callable[[Checkpoint], None] = lambda checkpoint: None,
-        show: bool = False,
         hooks: Hooks | None = None,
         always_refits: bool = False,
     ) -> None:
@@ -73,7 +71,6 @@ class Trainer:
         self.recipe = recipe
         self.seed = seed
         self.group = group
-        self.show = show and group.rank == 0
         self.always_refits = always_refits
         self.choices = start.choices
         self.started_at = time.perf_counter() - start.seconds
@@ -90,7 +87,6 @@ class Trainer:
                 group=group.trainers,
                 progress=start.networks.get(name),
                 checkpoint=save_all,
-                show=self.show,
                 hooks=None if self.loops else hooks,
                 started_at=self.started_at,
             )

@@ -11,6 +11,7 @@ from hakg_pyg.data import Dataset, extend
 from hakg_pyg.errors import HAKGError
 from hakg_pyg.files import exclusive
 from hakg_pyg.ops import share_cores
+from hakg_pyg.progress import showing
 from hakg_pyg.recommender import TrainedModel
 from hakg_pyg.recommender.folding import after_learning, folded
 from hakg_pyg.recommender.trained import read_model
@@ -92,15 +93,15 @@ def _learn(
     changes = after_learning(model.changes, model.data, data)
     new_pairs = changes.learned_pairs.size(1) - model.changes.learned_pairs.size(1)
     seed = model.choices.seed
-    with share_cores():
+    with share_cores(), showing(progress):
         if model.choices.scorers is None:
-            trainer = Trainer(recipe, seed, group, show=progress)
+            trainer = Trainer(recipe, seed, group)
             newer = fit(data, trainer, learn_test=not data.test_given and data.test.size(1) > 0)
         else:
             epochs = {name: Progress(best_epoch=own.epochs) for name, own in model.networks.items()}
             seed += changes.updates
             start = Checkpoint(epochs)
-            trainer = Trainer(recipe, seed, group, start, show=progress, always_refits=True)
+            trainer = Trainer(recipe, seed, group, start, always_refits=True)
             newer = refitted(model, data, trainer, new_pairs)
     if newer is None or trainer.failure:
         raise HAKGError(f"{trainer.failure} The model is as it was.")

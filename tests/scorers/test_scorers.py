@@ -8,8 +8,8 @@ import scipy.optimize
 import scipy.sparse as sp
 import torch
 
-from hakg_pyg import ops
 from hakg_pyg.data import Events
+from hakg_pyg.ops.regression import Regression, Sets
 from hakg_pyg.scorers import Histories, ItemFacts, NewItems, Scorer, classic, neighbours, popularity
 from hakg_pyg.scorers.fact_weights import fact_weights, fit_shared_facts
 from hakg_pyg.scorers.methods import METHODS
@@ -119,8 +119,11 @@ def test_closed_forms(data):
 
 def test_regression_is_near_the_exact_solution():
     matrix = (torch.rand(300, 12) < 0.2).double().numpy()
-    rows = ops.SparseRows.from_scipy(sp.csr_array(matrix))
-    found = ops.regress_columns(rows, 11, torch.full((12,), 40.0), 0.0).to_scipy().toarray()
+    rows = sp.csr_array(matrix[:200])
+    sets = Sets(rows.indptr.astype(np.int64), rows.indices, np.ones(200, np.float32))
+    regression = Regression(sets, sp.csr_array(matrix[200:] / 2))
+    weights = regression.solve(regression.overlaps(11, 4.0), 11, 4.0, np.full(12, 40.0))
+    found = weights.to_scipy().toarray()
     for target in range(12):
         others = np.arange(12) != target
         design = np.vstack([matrix[:, others], 40**0.5 * np.eye(11)])
@@ -151,8 +154,8 @@ def test_no_row_of_the_regression_is_long(data):
         events=Events.of_pairs(torch.stack([torch.zeros_like(items), items])),
         triples=torch.stack([items, torch.zeros_like(items), torch.full_like(items, size)]),
     )
-    rows = neighbours.interaction_rows(huge)
-    assert rows.nnz == size and rows.sum(1).max() < 1200
+    lengths = neighbours.dealt(np.array([3, 0, size]), np.arange(3 + size), size)
+    assert lengths.sum() == 3 + size and lengths.min() == 3 and lengths.max() == 1000
     assert neighbours.fact_rows(huge).nnz == 0
 
 

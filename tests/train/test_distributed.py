@@ -76,3 +76,8 @@ def test_a_killed_worker_ends_the_job_and_it_resumes(tmp_path, recipe):
         len(models[0].evaluate().users) > 1000
         and abs(models[0].evaluate().recall.mean() - whole["test"]["recall@20"]) < 1e-3
     )
+
+
+def test_processes_that_hold_shares_of_the_users_learn_what_one_does(tmp_path):
+    job = torchrun(Path(__file__).with_name("in_shares.py"), tmp_path / "run")
+    assert finish(job).count("equal in 2 shares") == 2

@@ -275,7 +275,7 @@ def test_stopping_waits_for_its_patience_and_less_in_a_long_run(shop):
 
     def fewest(users=50, **settings):
         schedule = load_recipe(patience=4, **settings).schedule
-        return Stopping(schedule, shop, users).fewest_epochs(history)
+        return Stopping(schedule, shop.train.size(1), users).fewest_epochs(history)
 
     assert fewest() == 6
     assert fewest(min_gain=0) == 7

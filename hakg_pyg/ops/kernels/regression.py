@@ -1,102 +1,38 @@
 """Coordinate descent for each column, over its nearest columns."""
 
 import numpy as np
-import torch
 from numpy import ndarray
-from torch import Tensor
 
-from hakg_pyg.ops.kernels.launch import array, kernel
-from hakg_pyg.ops.kernels.sparse_rows import Matrix, add_row, row_times_matrix
-from hakg_pyg.ops.threads import run_parts
+from hakg_pyg.ops.kernels.launch import kernel
+from hakg_pyg.ops.kernels.sparse_rows import Matrix, add_row
 
-_SHRINKAGE = 10.0  # keeps a column with one or two entries from looking near to everything
 _SWEEPS = 3
 _FULL_SWEEPS = 2  # later ones skip the columns that have had no weight so far
-_PARTS_PER_THREAD = 16
 
 
+@kernel
 def regress(
-    ridge: Tensor,
-    targets: Tensor,
-    by_row: list[Tensor],
-    by_column: list[Tensor],
-    sample_by_column: list[Tensor],
-    count: int,
-    lasso: float,
-) -> tuple[Tensor, Tensor]:
-    rows = Matrix(*map(array, by_row))
-    columns = Matrix(*map(array, by_column))
-    sample = Matrix(*map(array, sample_by_column))
-    squares = np.stack([_squares(columns), _squares(sample)])
-    nearest = np.zeros((len(targets), count), np.int32)
-    weights = np.zeros((len(targets), count), np.float32)
-    inputs = (array(targets), rows, columns, sample, squares, array(ridge), lasso)
-    parts = _PARTS_PER_THREAD * torch.get_num_threads()
-
-    def run(part: int) -> None:
-        # Popular items cost most and often have low numbers, so parts take turns.
-        _regress(np.arange(part, len(targets), parts), *inputs, nearest, weights)
-
-    run_parts(run, parts)
-    return torch.from_numpy(nearest), torch.from_numpy(weights)
-
-
-@kernel
-def _squares(matrix: Matrix) -> ndarray:
-    sums = np.zeros(len(matrix.offsets) - 1, np.float32)
-    for row in range(len(sums)):
-        values = matrix.values[matrix.offsets[row] : matrix.offsets[row + 1]]
-        sums[row] = np.square(values.astype(np.float64)).sum()
-    return sums
-
-
-@kernel
-def _regress(
     places: ndarray,
-    targets: ndarray,
-    rows: Matrix,
-    columns: Matrix,
+    nearest: ndarray,
+    products: ndarray,
     sample: Matrix,
+    sampled_rows: int,
     squares: ndarray,
     ridge: ndarray,
     lasso: float,
-    nearest: ndarray,
     weights: ndarray,
 ) -> None:
-    size = len(ridge)
-    count = nearest.shape[1]
-    overlap = np.zeros(size, np.float32)
-    is_listed = np.zeros(size, np.bool_)
-    listed = np.empty(size + 1, np.int32)
-    fitted = np.zeros(len(rows.offsets) - 1, np.float32)
+    """Fills the ``weights`` of each target's ``nearest``, which end where its ``products`` do."""
+    fitted = np.zeros(sampled_rows, np.float32)
     for place in places:
-        target = targets[place]
-        candidates = listed[: row_times_matrix(columns, target, rows, overlap, is_listed, listed)]
-        chosen = _nearest(target, candidates, overlap, squares[0], count)
-        nearest[place, : len(chosen)] = chosen
-        _descend(chosen, overlap, sample, squares, ridge, lasso, fitted, weights[place])
-        overlap[candidates] = 0
-        is_listed[candidates] = False
-
-
-@kernel
-def _nearest(
-    target: int, candidates: ndarray, overlap: ndarray, squares: ndarray, count: int
-) -> ndarray:
-    """At most ``count`` of the candidates, nearest first."""
-    others = candidates[candidates != target]
-    distance = -overlap[others] / np.sqrt(squares[others] + _SHRINKAGE)
-    if len(others) > count:
-        within = distance <= np.partition(distance, count - 1)[count - 1]
-        others = others[within]
-        distance = distance[within]
-    return others[np.argsort(distance, kind="mergesort")[:count]]
+        chosen = nearest[place, : np.count_nonzero(products[place])]
+        _descend(chosen, products[place], sample, squares, ridge, lasso, fitted, weights[place])
 
 
 @kernel
 def _descend(
     chosen: ndarray,
-    overlap: ndarray,
+    products: ndarray,
     sample: Matrix,
     squares: ndarray,
     ridge: ndarray,
@@ -114,7 +50,7 @@ def _descend(
             if sweep >= _FULL_SWEEPS and not was_used[place]:
                 continue
             by_others = _dot(sample, column, fitted) - squares[1, column] * weights[place]
-            unexplained = max(overlap[column] - by_others - lasso, 0)
+            unexplained = max(products[place] - by_others - lasso, 0)
             weight = np.float32(unexplained / (squares[0, column] + ridge[column]))
             if weight != weights[place]:
                 add_row(sample, column, weight - weights[place], fitted)

@@ -77,6 +77,7 @@ class Model(torch.nn.Module, ABC):
         user_tables: The weights that have a row for each user, which is erased with that user. If
             it is ``None``, erasing a user erases all the weights, and an update starts afresh.
         reads_order: Whether it learns from the order of a history.
+        is_inductive: Whether it serves a user whom it has not learned as well as any other.
         negatives: How many negatives a :class:`Batch` has for each pair.
         largest_batch: If it is given, an epoch has more steps where batches would be larger.
     """
@@ -85,6 +86,7 @@ class Model(torch.nn.Module, ABC):
     schedule: ClassVar[Mapping[str, Any]] = {}
     user_tables: ClassVar[tuple[str, ...] | None] = None
     reads_order: ClassVar[bool] = False
+    is_inductive: ClassVar[bool] = False
     negatives: int = 1
     largest_batch: int | None = None
 

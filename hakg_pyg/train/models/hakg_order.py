@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import fields
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -28,7 +29,7 @@ _BATCH = 2048  # steps to predict
 # How many items, and how many facts, a batch encodes for each step that it predicts, at most.
 _ITEMS_FOR_A_STEP = 8
 _FACTS_FOR_A_STEP = 100
-_LIKES_AT_A_TIME = 2**18
+_LIKES_AT_A_TIME = 2**16
 
 
 class OrderedHAKG(SoftmaxHAKG):
@@ -48,7 +49,6 @@ class OrderedHAKG(SoftmaxHAKG):
     def __init__(self, data: Dataset, **options: Any) -> None:
         super().__init__(data, **options)
         settings = self.settings
-        self.steps = Steps(data)
         # Each batch encodes all items, so it grows with them, and an epoch stays linear.
         facts = self.net.structure.num_item_facts
         self.largest_batch = max(
@@ -70,6 +70,11 @@ class OrderedHAKG(SoftmaxHAKG):
     def memory(cls, data: Dataset, settings: HAKGSettings, schedule: Any) -> int:
         second_rows = 4 * settings.channels * COPIES * data.num_items
         return super().memory(data, settings, schedule) + second_rows + 60 * len(data.events)
+
+    @cached_property
+    def steps(self) -> Steps:
+        """The histories in order, which serving does not need."""
+        return Steps(self.data)
 
     @property
     def num_examples(self) -> int:
@@ -100,7 +105,8 @@ class OrderedHAKG(SoftmaxHAKG):
             _, likes = ops.entries_of(like_offsets, block)
             _, steps = timeline.steps[likes].unique_consecutive(return_inverse=True)
             offsets, _ = ops.entries_of(timeline.offsets, block)
-            is_first = torch.isin(torch.arange(int(offsets[-1])), offsets)
+            is_first = torch.zeros(int(offsets[-1]), dtype=torch.bool)
+            is_first[offsets[:-1]] = True
             structure = (own.to(inputs.device) for own in (steps, is_first, offsets[1:] - 1))
             users[block] = self.order.after_steps(inputs[self.steps.items[likes]], *structure)
         bias = self.temperature * self.bias[:, None]

@@ -39,6 +39,7 @@ class SoftmaxHAKG(HAKG):
     """
 
     losses = ("softmax",)
+    is_inductive = True
     temperature: Tensor
 
     def __init__(self, data: Dataset, **options: Any) -> None:
