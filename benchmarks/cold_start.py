@@ -86,7 +86,7 @@ def new_items(whole: TrainedModel, recipe: str, seed: int) -> NewItemRecalls:
     def trained(users: Tensor) -> Tensor:
         return whole.mixture.total(whole_histories.select(users))
 
-    vectors = ItemFacts.from_dataset(data).unit_vectors
+    vectors = ItemFacts.from_dataset(data).index.by_item.to_scipy()
     matrices = [ops.SparseRows.from_scipy(matrix) for matrix in (vectors, vectors.T)]
 
     def tfidf(users: Tensor) -> Tensor:

@@ -192,11 +192,6 @@ class Histories:
         """Whether each of some histories has each item. The arguments broadcast."""
         return torch.isin(rows << 32 | items, self.rows << 32 | self.items)
 
-    def only_own(self, scores: Tensor) -> Tensor:
-        """Scores ``[histories, items]``, with minus infinity for the items that a history lacks."""
-        own = (self.rows, self.items)
-        return torch.full_like(scores, -torch.inf).index_put_(own, scores[own])
-
     def mean_of(self, table: Tensor) -> Tensor:
         """The mean of each history's rows of ``table``. An empty history gets zeros."""
         return torch.nn.functional.embedding_bag(self.items, table, self.offsets[:-1], mode="mean")

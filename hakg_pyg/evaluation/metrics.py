@@ -22,6 +22,7 @@ class Evaluation:
     top: Tensor  # [users, k] items
     hits: Tensor  # [users, k]
     relevant: Tensor  # each user's number of held-out items
+    is_approximate: bool = False  # whether the lists came from candidates, and not from all items
 
     @staticmethod
     def of(k: int, users: Tensor, top: Tensor, held_out: ops.History) -> "Evaluation":

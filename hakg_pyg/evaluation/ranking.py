@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor
 
-from hakg_pyg import ops
+from hakg_pyg import ops, progress
 
 ScoreFunction = Callable[[Tensor], Tensor]  # users -> a new tensor [users, items]
 _SCORES_IN_A_BLOCK = 2**22
@@ -37,7 +37,7 @@ def by_blocks(
     def of_share(share: Tensor) -> list[Tensor]:
         wholes: list[Tensor] = []
         start = 0
-        for block in in_blocks(share, num_items):
+        for block in progress.bar("ranking", in_blocks(share, num_items)):
             parts = compute(block)
             wholes = wholes or [part.new_empty(len(share), *part.shape[1:]) for part in parts]
             for whole, part in zip(wholes, parts, strict=True):

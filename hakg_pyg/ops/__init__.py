@@ -5,7 +5,7 @@ from hakg_pyg.ops.checks import check_index
 from hakg_pyg.ops.cones import cone_violations
 from hakg_pyg.ops.cores import share_cores
 from hakg_pyg.ops.curves import add_curves_, bend
-from hakg_pyg.ops.dense import product, top_k
+from hakg_pyg.ops.dense import product, product_at, top_k
 from hakg_pyg.ops.dispatch import portable
 from hakg_pyg.ops.fading import Readout, faded_sums
 from hakg_pyg.ops.gate import gate
@@ -22,7 +22,13 @@ from hakg_pyg.ops.processes import count_processes, dividing, from_all, map_part
 from hakg_pyg.ops.products import aggregate, edge_dot
 from hakg_pyg.ops.relation import relation_messages, relation_sum
 from hakg_pyg.ops.softmax import negative_logsumexp
-from hakg_pyg.ops.sparse_rows import SparseRows, dense_product, entries_of, replacing
+from hakg_pyg.ops.sparse_rows import (
+    SparseRows,
+    dense_product,
+    entries_of,
+    replacing,
+    sparse_product,
+)
 from hakg_pyg.ops.tap import tap
 
 __all__ = [
@@ -52,12 +58,14 @@ __all__ = [
     "normalize",
     "portable",
     "product",
+    "product_at",
     "random_keep",
     "random_mask",
     "relation_messages",
     "relation_sum",
     "replacing",
     "share_cores",
+    "sparse_product",
     "tap",
     "top_k",
     "translation_distance",

@@ -25,6 +25,19 @@ def product(a: Tensor, b: Tensor, bias: Tensor | None = None) -> Tensor:
     return _product(a, b, bias)
 
 
+def product_at(a: Tensor, b: Tensor, columns: Tensor) -> Tensor:
+    """Some columns of each row of ``a @ b.T``. The result has no gradient.
+
+    Args:
+        a (torch.Tensor): A matrix :obj:`[rows, channels]`.
+        b (torch.Tensor): A matrix :obj:`[columns, channels]`.
+        columns (torch.Tensor): The columns that each row wants, :obj:`[rows, wanted]`.
+    """
+    if len(columns) != len(a) or a.size(1) != b.size(1) or a.dtype != b.dtype:
+        raise ValueError("'a' needs the rows of 'columns', and the channels and dtype of 'b'")
+    return _product_at(a.detach(), b.detach(), columns)
+
+
 def top_k(scores: Tensor, k: int) -> tuple[Tensor, Tensor]:
     """Each row's best scores and their columns, best first. Ties go to the lower column.
 
@@ -81,6 +94,14 @@ _product = differentiable_operator(
     "product(Tensor a, Tensor b, Tensor? bias) -> Tensor",
     torch_form=F.linear,
     cpu=_product_on_cpu,
+)
+
+
+_product_at = kernel_operator(
+    "product_at(Tensor a, Tensor b, Tensor columns) -> Tensor",
+    kernel="products:product_at",
+    torch_form=lambda a, b, columns: torch.linalg.vecdot(a[:, None], b[columns]),
+    fake=lambda a, b, columns: a.new_empty(columns.shape),
 )
 
 

@@ -1,6 +1,6 @@
 """Sparse matrices between users, items and facts, and their products. They live on the CPU."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -94,13 +94,36 @@ class SparseRows(NamedTuple):
         )
         return sums.reshape(self.num_rows, *dense.shape[1:])
 
+    def transposed(self) -> "SparseRows":
+        """The transpose."""
+        order = self.columns.argsort(stable=True)  # serving lists does not need SciPy
+        rows = torch.repeat_interleave(self.offsets.diff()).int()[order]
+        lengths = self.columns.bincount(minlength=self.num_columns)
+        offsets = torch.nn.functional.pad(lengths.cumsum(0), (1, 0))
+        return SparseRows(offsets, rows, self.values[order], self.num_rows)
+
+    def largest(self, counts: Tensor | int) -> "SparseRows":
+        """Only the largest entries of each row. Of equal ones, the first are kept."""
+        lengths = self.offsets.diff().clamp_(max=counts)
+        offsets = torch.nn.functional.pad(lengths.cumsum(0), (1, 0))
+        entries = _largest(self.values, self.offsets, offsets, int(offsets[-1]))
+        return SparseRows(offsets, self.columns[entries], self.values[entries], self.num_columns)
+
+    def at(self, columns: Tensor) -> Tensor:
+        """Each row's values in some columns of its own, ``[rows, wanted]``."""
+        return _values_at(*self, torch.arange(self.num_rows), columns)
+
     def block(self, rows: Tensor, columns: Tensor) -> Tensor:
-        """Some rows and some distinct columns, as a dense matrix."""
-        return _block(self.offsets, self.columns, self.values, self.num_columns, rows, columns)
+        """Some rows and some columns, as a dense matrix."""
+        return _values_at(*self, rows, columns.expand(len(rows), -1))
+
+    def products_at(self, other: "SparseRows", others: Tensor) -> Tensor:
+        """Each row's inner products with some rows of ``other`` of its own, ``[rows, wanted]``."""
+        return _products_at(*self, *other[:3], others)
 
     def inner_products(self, rows: Tensor, others: Tensor) -> Tensor:
         """The inner product of each of some rows with each of some others."""
-        return _inner_products(*self, rows, others)
+        return self.select(rows).products_at(self, others.expand(len(rows), -1))
 
 
 def entries_of(offsets: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
@@ -121,13 +144,26 @@ def replacing(count: int, rows: Tensor) -> Tensor:
     return torch.arange(count).index_copy_(0, rows, count + torch.arange(len(rows)))
 
 
+def sparse_product(first: SparseRows, *others: SparseRows) -> SparseRows:
+    """The product of sparse matrices. Its cost does not grow with their widths."""
+    _check_sizes((first, *others))
+    for right in others:
+        offsets, columns, values = _sparse_product(*first[:3], *right)
+        first = SparseRows(offsets, columns, values, right.num_columns)
+    return first
+
+
 def dense_product(*matrices: SparseRows) -> Tensor:
     """The product of two or three sparse matrices, as a dense one."""
+    _check_sizes(matrices)
+    offsets, columns, values, widths = zip(*matrices, strict=True)
+    return _dense_product(offsets[0], offsets[1:], columns, values, widths[-1])
+
+
+def _check_sizes(matrices: tuple[SparseRows, ...]) -> None:
     for left, right in zip(matrices, matrices[1:], strict=False):
         if left.num_columns != right.num_rows:
             raise ValueError(f"Cannot multiply {left.num_columns} columns by {right.num_rows} rows")
-    offsets, columns, values, widths = zip(*matrices, strict=True)
-    return _dense_product(offsets[0], offsets[1:], columns, values, widths[-1])
 
 
 def _dense_product_in_torch(
@@ -152,23 +188,47 @@ def _dense_product_in_torch(
     return out
 
 
-def _block_in_torch(
+def _dense(matrix: SparseRows) -> Tensor:
+    places = torch.repeat_interleave(matrix.offsets.diff()), matrix.columns.long()
+    out = matrix.values.new_zeros(matrix.num_rows, matrix.num_columns)
+    return out.index_put_(places, matrix.values, accumulate=True)
+
+
+def _sparse_product_in_torch(
+    offsets: Tensor, columns: Tensor, values: Tensor, *right: Any
+) -> tuple[Tensor, Tensor, Tensor]:
+    out = dense_product(SparseRows(offsets, columns, values, len(right[0]) - 1), SparseRows(*right))
+    rows, places = out.nonzero().t().contiguous()
+    return torch.searchsorted(rows, torch.arange(len(offsets))), places.int(), out[rows, places]
+
+
+def _fake_sparse_product(
+    offsets: Tensor, columns: Tensor, values: Tensor, *right: Any
+) -> tuple[Tensor, Tensor, Tensor]:
+    size = torch.library.get_ctx().new_dynamic_size()
+    return torch.empty_like(offsets), columns.new_empty(size), values.new_empty(size)
+
+
+def _largest_in_torch(values: Tensor, offsets: Tensor, kept: Tensor, size: int) -> Tensor:
+    rows = torch.repeat_interleave(offsets.diff())
+    order = values.argsort(descending=True, stable=True)
+    order = order[rows[order].argsort(stable=True)]
+    ranks = torch.arange(len(rows)) - offsets[rows]
+    return order[ranks < kept.diff()[rows]].sort().values
+
+
+def _values_at_in_torch(
     offsets: Tensor, columns: Tensor, values: Tensor, width: int, rows: Tensor, wanted: Tensor
 ) -> Tensor:
-    chosen = SparseRows(offsets, columns, values, width).select(rows)
-    places = wanted.new_full((width,), len(wanted))  # the other columns go to a spare one
-    places[wanted] = torch.arange(len(wanted))
-    out = values.new_zeros(len(rows), len(wanted) + 1)
-    out[torch.repeat_interleave(chosen.offsets.diff()), places[chosen.columns]] = chosen.values
-    return out[:, :-1].contiguous()
+    return _dense(SparseRows(offsets, columns, values, width).select(rows)).gather(1, wanted)
 
 
-def _inner_products_in_torch(
-    offsets: Tensor, columns: Tensor, values: Tensor, width: int, rows: Tensor, others: Tensor
+def _products_at_in_torch(
+    offsets: Tensor, columns: Tensor, values: Tensor, width: int, *others: Tensor
 ) -> Tensor:
-    matrix = SparseRows(offsets, columns, values, width)
-    _, used = matrix.select(rows).compact()
-    return _block_in_torch(*matrix, rows, used) @ _block_in_torch(*matrix, others, used).t()
+    other_offsets, other_columns, other_values, wanted = others
+    right = SparseRows(other_offsets, other_columns, other_values, width).transposed()
+    return dense_product(SparseRows(offsets, columns, values, width), right).gather(1, wanted)
 
 
 _dense_product = kernel_operator(
@@ -179,22 +239,33 @@ _dense_product = kernel_operator(
     fake=lambda first, offsets, columns, values, width: values[0].new_empty(len(first) - 1, width),
 )
 
-_block = kernel_operator(
-    "sparse_block(Tensor offsets, Tensor columns, Tensor values, SymInt width, Tensor rows, "
-    "Tensor wanted) -> Tensor",
-    kernel="sparse_rows:block",
-    torch_form=_block_in_torch,
-    fake=lambda offsets, columns, values, width, rows, wanted: values.new_empty(
-        len(rows), len(wanted)
-    ),
+_sparse_product = kernel_operator(
+    "sparse_rows_product(Tensor offsets, Tensor columns, Tensor values, Tensor other_offsets, "
+    "Tensor other_columns, Tensor other_values, SymInt width) -> (Tensor, Tensor, Tensor)",
+    kernel="sparse_rows:sparse_product",
+    torch_form=_sparse_product_in_torch,
+    fake=_fake_sparse_product,
 )
 
-_inner_products = kernel_operator(
-    "sparse_inner_products(Tensor offsets, Tensor columns, Tensor values, SymInt width, "
-    "Tensor rows, Tensor others) -> Tensor",
-    kernel="sparse_rows:inner_products",
-    torch_form=_inner_products_in_torch,
-    fake=lambda offsets, columns, values, width, rows, others: values.new_empty(
-        len(rows), len(others)
-    ),
+_largest = kernel_operator(
+    "largest_entries(Tensor values, Tensor offsets, Tensor kept, SymInt size) -> Tensor",
+    kernel="sparse_rows:largest",
+    torch_form=_largest_in_torch,
+    fake=lambda values, offsets, kept, size: offsets.new_empty(size),
+)
+
+_values_at = kernel_operator(
+    "sparse_values_at(Tensor offsets, Tensor columns, Tensor values, SymInt width, Tensor rows, "
+    "Tensor wanted) -> Tensor",
+    kernel="sparse_rows:values_at",
+    torch_form=_values_at_in_torch,
+    fake=lambda *args: args[2].new_empty(args[-1].shape),
+)
+
+_products_at = kernel_operator(
+    "sparse_products_at(Tensor offsets, Tensor columns, Tensor values, SymInt width, "
+    "Tensor other_offsets, Tensor other_columns, Tensor other_values, Tensor wanted) -> Tensor",
+    kernel="sparse_rows:products_at",
+    torch_form=_products_at_in_torch,
+    fake=lambda *args: args[2].new_empty(args[-1].shape),
 )

@@ -10,6 +10,7 @@ from hakg_pyg.errors import HAKGError
 from hakg_pyg.evaluation import in_blocks
 from hakg_pyg.recommender.lists import as_frame
 from hakg_pyg.recommender.snapshot import Snapshot
+from hakg_pyg.scorers.scores import block_width
 
 
 def audience_of(snapshot: Snapshot, item: int, k: int) -> pd.DataFrame:
@@ -21,11 +22,12 @@ def audience_of(snapshot: Snapshot, item: int, k: int) -> pd.DataFrame:
         raise HAKGError(f"k must be a whole number of at least 1, not {k!r}.")
     users = snapshot.everyone()
     scores = np.empty(len(users), np.float32)
-    for rows in in_blocks(torch.arange(len(users)), len(snapshot.items)):
+    for rows in in_blocks(torch.arange(len(users)), block_width(len(snapshot.items))):
         block = [users[row] for row in rows.tolist()]
         events = snapshot.events(block)
         histories = snapshot.histories(block, events)
-        own = snapshot.model.mixture.total(histories)[:, item].numpy()
+        wanted = torch.full((len(rows), 1), item)
+        own = snapshot.model.mixture.total(histories, wanted)[:, 0].numpy()
         own[events.users[events.items == item]] = -np.inf
         scores[rows.numpy()] = np.where(histories.lengths > 0, own, -np.inf)
     best = np.argsort(-scores, kind="stable")[: min(k, int(np.isfinite(scores).sum()))]

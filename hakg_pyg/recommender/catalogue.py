@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Mapping
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ from hakg_pyg.data.lookup import tree_of
 from hakg_pyg.errors import HAKGError
 from hakg_pyg.recommender.ids import Id, Ids, Many, listed
 from hakg_pyg.recommender.trained import TrainedModel
+from hakg_pyg.scorers.scores import locate
 
 _CHARGE = re.compile(
     r"(?i)((dotcom|next day|standard|express) )?(postage|shipping|carriage|delivery)"
@@ -46,6 +47,12 @@ class Groups(NamedTuple):
         return _beside(self.by_group, group)
 
 
+def intersection(items: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """What two sorted vectors share."""
+    few, many = sorted((items, others), key=len)
+    return few[locate(few, many)[1]]
+
+
 def _beside(entries: np.ndarray, key: int) -> np.ndarray:
     return entries[1, entries[0].searchsorted(key) : entries[0].searchsorted(key, "right")]
 
@@ -54,7 +61,7 @@ class Catalogue(Ids):
     """A model's items, those that were added included. Each index is built at its first use.
 
     Attributes:
-        removed: The numbers of the items that are never listed.
+        removed: The numbers of the items that are never listed, in order.
         first_inverse: The number of the first inverse relation.
     """
 
@@ -67,21 +74,23 @@ class Catalogue(Ids):
         self.facts = model.facts
         self.first_inverse = data.first_inverse
         removed = self.numbers.keys() & model.changes.removed
-        self.removed = np.array([self.numbers[item] for item in removed], dtype=np.int64)
+        self.removed = np.array(sorted(self.numbers[item] for item in removed), dtype=np.int64)
         self._key_base = 2 * self.first_inverse
         self._groups: dict[str, Groups] = {}
 
     def matching(self, where: Mapping[str, Many]) -> np.ndarray:
-        """Marks the items that have, for every relation, a value given for it or one below that."""
-        matches = np.ones(len(self), dtype=bool)
+        """The items, in order, that have for every relation a value given for it or one below."""
+        by_relation = []
         for label, values in where.items():
             relation = self.relation(label)
-            has_one = np.zeros(len(self), dtype=bool)
-            for value in listed(values):
-                for entity in self.entities_under(label, value):
-                    has_one[self.having(relation, entity)] = True
-            matches &= has_one
-        return matches
+            having = [
+                self.having(relation, entity)
+                for value in listed(values)
+                for entity in self.entities_under(label, value)
+            ]
+            items = np.sort(np.concatenate([np.empty(0, np.int64), *having]), kind="stable")
+            by_relation.append(items[np.diff(items, prepend=-1) > 0])
+        return reduce(intersection, by_relation)
 
     def groups(self, label: Id) -> Groups:
         """The sets of items that a key of ``max_per`` limits.
@@ -94,7 +103,7 @@ class Catalogue(Ids):
         if key not in self._groups:
             relation, value = self.split_fact(key)
             if value:
-                items = np.flatnonzero(self.matching({relation: value}))
+                items = self.matching({relation: value})
                 return Groups.of(items, np.zeros_like(items))
             self._groups[key] = self._groups_at_level(key)
         return self._groups[key]
@@ -120,7 +129,7 @@ class Catalogue(Ids):
         raise HAKGError(f"No item has a fact with the relation {str(label)!r}.")
 
     def having(self, relation: int, entity: int) -> np.ndarray:
-        """The items that have a fact."""
+        """The items that have a fact, in order."""
         keys, items = self._by_fact
         key = entity * self._key_base + relation
         return items[keys.searchsorted(key) : keys.searchsorted(key, "right")]
@@ -170,7 +179,7 @@ class Catalogue(Ids):
 
     @cached_property
     def _by_fact(self) -> tuple[np.ndarray, np.ndarray]:
-        order = self._keys.argsort()
+        order = self._keys.argsort(kind="stable")
         return self._keys[order], self.facts.items.numpy()[order]
 
     @cached_property

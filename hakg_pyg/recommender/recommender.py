@@ -17,9 +17,10 @@ from hakg_pyg.files import atomic
 from hakg_pyg.recommender import additions, explanations
 from hakg_pyg.recommender.audience import audience_of
 from hakg_pyg.recommender.ids import Id, Ids, Many, listed
-from hakg_pyg.recommender.lists import Picker, Shaping, as_frame, blocks_of, item_columns, lists_for
+from hakg_pyg.recommender.lists import blocks_of, lists_for
+from hakg_pyg.recommender.picking import Picker, Shaping
 from hakg_pyg.recommender.points import points_of
-from hakg_pyg.recommender.similar import similarities
+from hakg_pyg.recommender.similar import similar_to
 from hakg_pyg.recommender.snapshot import Snapshot
 from hakg_pyg.recommender.trained import TrainedModel, read_model
 from hakg_pyg.recommender.vectors import as_vectors
@@ -187,11 +188,7 @@ class Recommender:
         snapshot = self._snapshot
         shaping = Shaping(allow=allow, deny=deny, where=where, max_per=max_per, discovery=discovery)
         picker = Picker(snapshot.items, k, shaping)
-        scores = similarities(snapshot, snapshot.items.one(item))[None]
-        if discovery:
-            picker.discount_(scores)
-        _, ranks, items = picker.pick(scores)
-        frame = as_frame(item_columns(snapshot.items, ranks, items, scores.numpy()[0, items]))
+        frame = similar_to(snapshot, snapshot.items.one(item), picker)
         return _with_skipped(frame, _report(snapshot.items, picker.unknown))
 
     def audience(self, item: Id, k: int = 20) -> pd.DataFrame:

@@ -10,12 +10,14 @@ from hakg_pyg.scorers.facts import SharedFacts
 from hakg_pyg.scorers.item_facts import Facts, ItemFacts, NewItems
 from hakg_pyg.scorers.item_to_item import DenseItemToItem, ItemToItem
 from hakg_pyg.scorers.judge import Judge
-from hakg_pyg.scorers.mixture import NETWORK, Curve, ListKind, Mixture, Scores, Term, kind_of_list
+from hakg_pyg.scorers.mixture import NETWORK, ListKind, Mixture, kind_of_list
 from hakg_pyg.scorers.network import Network
 from hakg_pyg.scorers.ordered_network import OrderedNetwork
 from hakg_pyg.scorers.pairwise import Pairwise
 from hakg_pyg.scorers.popularity import PeerPopularity, Popularity
 from hakg_pyg.scorers.repeats import OwnCounts, Repeats
+from hakg_pyg.scorers.scores import Scores
+from hakg_pyg.scorers.terms import Curve, Term
 
 __all__ = [
     "NETWORK",

@@ -1,9 +1,12 @@
 """The interface of everything that can score items for a history."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, field, fields
-from typing import Any, ClassVar, Self
+from functools import wraps
+from typing import Any, ClassVar, Self, TypeVar
 
+import torch
 from torch import Tensor
 
 from hakg_pyg import ops
@@ -13,6 +16,9 @@ from hakg_pyg.scorers.item_facts import Facts, ItemFacts, NewItems
 
 PARTS = ("behaviour", "attribute", "blend", "popularity")  # the columns that add up to a score
 _KINDS: dict[str, type["Scorer"]] = {}
+
+Owner = TypeVar("Owner")
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -38,6 +44,21 @@ class Explanation:
         return sum(float(part.sum()) for part in shares) + sum(self.rest.values())
 
 
+def kept_with_histories(
+    method: Callable[[Owner, Histories], Result],
+) -> Callable[[Owner, Histories], Result]:
+    """Compute a method once for some histories. A list asks for candidates, scores and parts."""
+
+    @wraps(method)
+    def once(owner: Owner, histories: Histories) -> Result:
+        kept: dict[Any, Any] = histories.encoded
+        if (owner, method) not in kept:
+            kept[owner, method] = method(owner, histories)
+        return kept[owner, method]
+
+    return once
+
+
 class Scorer(ABC):
     """A fitted, immutable model on the CPU.
 
@@ -55,6 +76,18 @@ class Scorer(ABC):
     @abstractmethod
     def score(self, histories: Histories) -> Tensor:
         """A new tensor ``[histories, items]``."""
+
+    def score_at(self, histories: Histories, items: Tensor) -> Tensor:
+        """The scores of some items for each history, ``[histories, wanted]``, as a new tensor.
+
+        A scorer that suits a large catalogue overrides this, and either :meth:`nominate` or
+        :meth:`user_vectors` and :attr:`item_tables`, so that no list reads every item.
+        """
+        return self.score(histories).gather(1, items)
+
+    def nominate(self, histories: Histories, counts: Tensor) -> ops.SparseRows:
+        """About the best ``counts`` items of each history, or all that it has a reason for."""
+        return ops.SparseRows.from_top_k(self.score(histories), int(counts.max())).largest(counts)
 
     @abstractmethod
     def shares(self, history: Histories, items: Tensor) -> Tensor:
@@ -91,7 +124,18 @@ class Scorer(ABC):
 
     def vectors(self, histories: Histories) -> tuple[Tensor, Tensor] | None:
         """User and item vectors whose inner product is the score, if it has that form."""
-        return None
+        if not self.item_tables:
+            return None
+        return self.user_vectors(histories), torch.cat(self.item_tables, 1)
+
+    def user_vectors(self, histories: Histories) -> Tensor:
+        """The first of :meth:`vectors`."""
+        raise NotImplementedError
+
+    @property
+    def item_tables(self) -> list[Tensor]:
+        """The second of :meth:`vectors`, as matrices that stand side by side and are no copies."""
+        return []
 
     def state(self) -> dict[str, Any]:
         """The scorer as tensors and plain values."""

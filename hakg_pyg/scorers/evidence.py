@@ -1,5 +1,6 @@
 """What speaks for an item that nobody has, as numbers for each history and item."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -11,7 +12,8 @@ from torch import Tensor
 from hakg_pyg import ops
 from hakg_pyg.data.histories import Histories
 from hakg_pyg.scorers.facts import SharedFacts
-from hakg_pyg.scorers.item_facts import ItemFacts, nearest_rows, unit_rows
+from hakg_pyg.scorers.item_facts import FactIndex, ItemFacts, unit_rows
+from hakg_pyg.scorers.scores import Scores, union
 
 _RIVALS = 100  # the best old items of a history, which new ones are measured against
 _LEADING_RIVALS = 10
@@ -19,6 +21,10 @@ _MATRICES = ("stand_ins", "by_item")
 _FLOOR = 0.01  # under a logarithm
 _DECAY = 0.7  # for each later item of a history
 _SCORE_RANGE = (-8.0, 5.0)  # of a stand-in, about the rivals' mean
+_COSINES = 3  # the first sums of evidence
+_TELLING_FACTS = 32  # of a history, by which its candidates among the new items are found
+
+ScoreAt = Callable[[Tensor], Tensor]  # the scores of each history's own row of items
 
 
 class Rivals(NamedTuple):
@@ -40,8 +46,8 @@ class _Shared(NamedTuple):
 
     facts: Tensor
     from_all: ops.SparseRows
-    to_new: ops.SparseRows
-    for_cosines: ops.SparseRows  # the same, weighted by rarity and by the new items' lengths
+    of_new: ops.SparseRows
+    to_new: ops.SparseRows  # its transpose
     lengths: Tensor  # of all items' weighted facts
 
 
@@ -51,7 +57,7 @@ class Evidence:
 
     Args:
         items: The new items' numbers.
-        stand_ins: For each, weights over the old items that it resembles.
+        stand_ins: For each, weights over equally many old items that it resembles.
         vocabulary: The keys of the old items' facts.
         by_item: The facts of all items, old and new.
         rarity: Each fact's weight in a cosine.
@@ -120,26 +126,67 @@ class Evidence:
         rows = ops.replacing(len(self.items), is_changed.nonzero()[:, 0])
         return replace(changed, stand_ins=stand_ins.select(rows))
 
-    def rivals(self, histories: Histories, total: Tensor) -> Rivals:
-        """The best items that are neither new nor in the history, by the scores ``total``."""
-        open_ = total.index_fill(1, self.items, -torch.inf)
-        open_[histories.rows, histories.items] = -torch.inf
-        scores, items = ops.top_k(open_, _RIVALS)
-        level = scores.where(items >= 0, 0).sum(1) / (items >= 0).sum(1).clamp_min(1)
-        return Rivals(items, scores - level[:, None], level)
+    def rivals(self, histories: Histories, scores: Scores) -> Rivals:
+        """The best items that are neither new nor in the history."""
+        open_ = Scores(scores.total.clone(), scores.items)
+        open_.close_(self.items.numpy())
+        open_.hide_(histories.rows, histories.items)
+        values, items = open_.top(_RIVALS)
+        level = values.where(items >= 0, 0).sum(1) / (items >= 0).sum(1).clamp_min(1)
+        return Rivals(items, values - level[:, None], level)
 
-    def of_pairs(self, histories: Histories, total: Tensor, rivals: Rivals) -> list[Tensor]:
-        """Several sums of non-negative evidence, each ``[histories, new items]``."""
-        count = self.by_item.num_rows
-        had = histories.matrix(count)
-        chances = rivals.scores.softmax(1).nan_to_num()
-        wanted = ops.SparseRows.from_padded(rivals.items.clamp_min(0), chances, count)
-        latest = histories.matrix(count, histories.fading(_DECAY))
-        return [
-            *self._cosines(had.joined(wanted).joined(latest)).tensor_split(3),
-            *self._by_counts(histories),
-            *self._borrowed(histories, total, rivals),
-        ]
+    def nominate(self, histories: Histories, rivals: Rivals, count: int) -> list[Tensor]:
+        """The new items that a history or its rivals speak for most, ``count`` in each way."""
+        wanted = self._wanted(rivals)
+        profiles = self._profiles(histories, wanted).largest(_TELLING_FACTS)
+        by_stand_ins = ops.sparse_product(wanted, self._stood_for).largest(count)
+        found = self._index.nominate(profiles, count).joined(by_stand_ins)
+        places = union([found], found.num_rows)
+        return list(self.items[places].masked_fill_(places < 0, -1).split(len(histories)))
+
+    def of_facts(
+        self, histories: Histories, rivals: Rivals, places: Tensor | None = None
+    ) -> list[Tensor]:
+        """Sums of non-negative evidence from shared facts, each ``[histories, new items]``.
+
+        Args:
+            histories: Whom they are for.
+            rivals: Their best old items.
+            places: For each history, the places in :attr:`items` that it asks for. (default: all)
+        """
+        shared = self._shared
+        # One product for all the sums, since a single list spends its time on calls.
+        rows = self._profiles(histories, self._wanted(rivals)).joined(self._by_counts(histories))
+        blocks = rows.num_rows // len(histories)
+        if places is None:
+            sums, items = ops.dense_product(rows, shared.to_new), self.items
+        else:
+            sums = rows.products_at(shared.of_new, places.repeat(blocks, 1))
+            items = self.items[places]
+        sums = sums.unflatten(0, (blocks, len(histories)))
+        sums[:_COSINES] /= shared.lengths[items]
+        return list(sums)
+
+    def borrowed(
+        self, histories: Histories, rivals: Rivals, score: ScoreAt, places: Tensor | None = None
+    ) -> list[Tensor]:
+        """The stand-ins' mean score, their mean odds, and the share that the history has.
+
+        The arguments are those of :meth:`of_facts`, and what gives the scores of old items.
+        """
+
+        def of_stand_ins(items: Tensor) -> list[Tensor]:
+            had = histories.matrix(self.by_item.num_rows).at(items)
+            scores = (score(items) - rivals.level[:, None]).clamp_(*_SCORE_RANGE)
+            return [(scores - _SCORE_RANGE[0]) / 10, scores.exp() * (1 - had), had]
+
+        if places is None:
+            stand_ins, items = self._compact_stand_ins
+            by_item = of_stand_ins(items.expand(len(histories), -1))
+            return [stand_ins.times(own.t().contiguous()).t() for own in by_item]
+        items, weights = (own.view(len(self.items), -1)[places] for own in self.stand_ins[1:3])
+        by_item = of_stand_ins(items.flatten(1).long())
+        return [torch.linalg.vecdot(own.view_as(weights), weights) for own in by_item]
 
     @cached_property
     def of_items(self) -> Tensor:
@@ -160,7 +207,7 @@ class Evidence:
         rarity = self.rarity * (self.sizes <= len(self.likes) / 2)
         lengths = self._shared.lengths.repeat_interleave(rows.offsets.diff())
         rows = rows._replace(values=rows.values * rarity[rows.columns] / lengths)
-        return SharedFacts(self.vocabulary, rarity, rows, self._shared.for_cosines)
+        return SharedFacts(self.vocabulary, rarity, rows, self._shared.to_new)
 
     def state(self) -> dict[str, Any]:
         """The evidence as tensors and plain values."""
@@ -182,33 +229,45 @@ class Evidence:
         new, used = self.by_item.select(self.items).compact()
         squares = self.by_item._replace(values=self.by_item.values.square())
         lengths = squares.times(self.rarity.square()).sqrt().clamp_min(ops.SMALLEST_NORM)
-        columns, order = new.columns.sort(stable=True)  # serving lists does not need SciPy
-        rows = torch.repeat_interleave(new.offsets.diff())[order].int()
-        offsets = torch.searchsorted(columns, torch.arange(len(used) + 1).int())
-        to_new = ops.SparseRows(offsets, rows, new.values[order], len(self.items))
-        weights = self.rarity[used].square().repeat_interleave(to_new.offsets.diff())
-        weights *= to_new.values / lengths[self.items][to_new.columns]
         places = torch.full_like(self.vocabulary, -1).index_copy_(0, used, torch.arange(len(used)))
         places = places[self.by_item.columns]
         is_used = places >= 0
         offsets = F.pad(is_used.cumsum(0), (1, 0))[self.by_item.offsets]
         values = self.by_item.values[is_used]
         from_all = ops.SparseRows(offsets, places[is_used].int(), values, len(used))
-        return _Shared(used, from_all, to_new, to_new._replace(values=weights), lengths)
+        return _Shared(used, from_all, new, new.transposed(), lengths)
 
-    def _cosines(self, rows: ops.SparseRows) -> Tensor:
-        """For weighted sets of items, the sum of their cosines with each new item."""
+    @cached_property
+    def _index(self) -> FactIndex:
+        new = self._shared.of_new
+        lengths = self._shared.lengths[self.items].repeat_interleave(new.offsets.diff())
+        return FactIndex(new._replace(values=new.values / lengths))
+
+    @cached_property
+    def _stood_for(self) -> ops.SparseRows:
+        """For each old item, the places of the new ones that resemble it most."""
+        stand_ins = self.stand_ins._replace(num_columns=self.by_item.num_rows)
+        return stand_ins.transposed().largest(_RIVALS)
+
+    def _wanted(self, rivals: Rivals) -> ops.SparseRows:
+        chances = rivals.scores.softmax(1).nan_to_num()
+        return ops.SparseRows.from_padded(rivals.items.clamp_min(0), chances, self.by_item.num_rows)
+
+    def _profiles(self, histories: Histories, wanted: ops.SparseRows) -> ops.SparseRows:
+        """The weighted facts of what was had, then of what is wanted, then of the latest items."""
         shared = self._shared
+        latest = histories.matrix(wanted.num_columns, histories.fading(_DECAY))
+        rows = histories.matrix(wanted.num_columns).joined(wanted).joined(latest)
         units = rows._replace(values=rows.values / shared.lengths[rows.columns])
-        return ops.dense_product(units, shared.from_all, shared.for_cosines)
+        sums = ops.sparse_product(units, shared.from_all)
+        return sums._replace(values=sums.values * self.rarity[shared.facts[sums.columns]].square())
 
-    def _by_counts(self, histories: Histories) -> list[Tensor]:
-        """Sums over a new item's facts, of functions of how many of their items a history has."""
+    def _by_counts(self, histories: Histories) -> ops.SparseRows:
+        """For each of some functions, its value for how many items with a fact a history has."""
         shared = self._shared
-        dense = ops.dense_product(histories.matrix(self.by_item.num_rows), shared.from_all)
-        rows, places = dense.nonzero().t().contiguous()
-        counts, facts = dense[rows, places], shared.facts[places]
-        offsets = torch.searchsorted(rows, torch.arange(len(histories) + 1))
+        had = ops.sparse_product(histories.matrix(self.by_item.num_rows), shared.from_all)
+        counts, facts = had.values, shared.facts[had.columns]
+        rows = torch.repeat_interleave(had.offsets.diff())
         shares = counts / (self.sizes[facts] + 1)
         expected = histories.lengths[rows] * self.popularity[facts]
         functions = [
@@ -219,21 +278,9 @@ class Evidence:
             (counts / (expected + 0.1)).log1p() / 10,
             (counts - 1).clamp_min(0) / self.sizes[facts].sqrt(),
         ]
-        # One product for all the functions, since a single list spends its time on calls.
-        offsets = F.pad(offsets.diff().repeat(len(functions)).cumsum(0), (1, 0))
-        columns = places.int().repeat(len(functions))
-        matrix = ops.SparseRows(offsets, columns, torch.cat(functions), len(shared.facts))
-        return list(ops.dense_product(matrix, shared.to_new).tensor_split(len(functions)))
-
-    def _borrowed(self, histories: Histories, total: Tensor, rivals: Rivals) -> list[Tensor]:
-        """The stand-ins' mean score, their mean odds, and the share that the history has."""
-        stand_ins, columns = self._compact_stand_ins
-        is_had = torch.zeros_like(total, dtype=torch.bool)
-        is_had[histories.rows, histories.items] = True
-        had = is_had[:, columns].float()
-        scores = (total[:, columns] - rivals.level[:, None]).clamp_(*_SCORE_RANGE)
-        borrowed = [(scores - _SCORE_RANGE[0]) / 10, scores.exp() * (1 - had), had]
-        return [stand_ins.times(own.t().contiguous()).t() for own in borrowed]
+        offsets = F.pad(had.offsets.diff().repeat(len(functions)).cumsum(0), (1, 0))
+        columns = had.columns.repeat(len(functions))
+        return ops.SparseRows(offsets, columns, torch.cat(functions), had.num_columns)
 
     def _joined(self, facts: ItemFacts) -> ops.SparseRows:
         return self.by_item.joined(ops.SparseRows.from_scipy(facts.matrix(self.vocabulary)))
@@ -245,7 +292,8 @@ class Evidence:
     def _stand_ins_of(self, items: Tensor) -> ops.SparseRows:
         vectors = unit_rows(self.by_item.to_scipy().multiply(self.rarity.numpy()).tocsr())
         known = vectors[: len(self.likes)].multiply((self.likes > 0).numpy()[:, None])
-        return nearest_rows(vectors[items.numpy()], known)
+        index = FactIndex(ops.SparseRows.from_scipy(known))
+        return index.stand_ins(ops.SparseRows.from_scipy(vectors[items.numpy()]))
 
 
 def as_features(
@@ -254,7 +302,7 @@ def as_features(
     """``[histories, items, features]``, with each history's length and how sure its rivals are.
 
     Args:
-        sums: :meth:`Evidence.of_pairs`, or some of each row.
+        sums: :meth:`Evidence.of_facts`, and then :meth:`Evidence.borrowed`.
         of_items: :attr:`Evidence.of_items` for the same items.
         histories: Whom they are for.
         rivals: Their best old items.

@@ -55,14 +55,19 @@ class Factors(Scorer):
         inputs = items @ torch.linalg.solve(gram + ridge, means.t() @ users.double()).float()
         return Factors(inputs, items, users - histories.mean_of(inputs))
 
-    def vectors(self, histories: Histories) -> tuple[Tensor, Tensor]:
+    def user_vectors(self, histories: Histories) -> Tensor:
         users = self._finish(histories.mean_of(self.inputs))
-        if self.profiles is not None:
-            users = users + histories.rows_of(self.profiles)
-        return users, self.outputs
+        return users if self.profiles is None else users + histories.rows_of(self.profiles)
+
+    @property
+    def item_tables(self) -> list[Tensor]:
+        return [self.outputs]
 
     def score(self, histories: Histories) -> Tensor:
-        return ops.product(*self.vectors(histories))
+        return ops.product(self.user_vectors(histories), self.outputs)
+
+    def score_at(self, histories: Histories, items: Tensor) -> Tensor:
+        return ops.product_at(self.user_vectors(histories), self.outputs, items)
 
     def shares(self, history: Histories, items: Tensor) -> Tensor:
         rows = self.inputs[history.items] / max(len(history.items), 1)

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from hakg_pyg import ops
 from hakg_pyg.data.histories import Histories
-from hakg_pyg.scorers.base import Explanation, Scorer
+from hakg_pyg.scorers.base import Explanation, Scorer, kept_with_histories
 from hakg_pyg.scorers.fading import total_without_each
 from hakg_pyg.scorers.item_facts import Facts, ItemFacts, NewItems, unit_rows
 
@@ -35,8 +35,13 @@ class SharedFacts(Scorer):
     decay: float = 1.0
 
     def score(self, histories: Histories) -> Tensor:
-        rows = histories.matrix(self.by_item.num_rows, histories.fading(self.decay))
-        return ops.dense_product(rows, self.by_item, self.by_fact)
+        return ops.dense_product(self._rows(histories), self.by_item, self.by_fact)
+
+    def score_at(self, histories: Histories, items: Tensor) -> Tensor:
+        return self._profiles(histories).products_at(self.by_item, items)
+
+    def nominate(self, histories: Histories, counts: Tensor) -> ops.SparseRows:
+        return ops.sparse_product(self._profiles(histories), self.by_fact).largest(counts)
 
     def shares(self, history: Histories, items: Tensor) -> Tensor:
         return (
@@ -61,6 +66,13 @@ class SharedFacts(Scorer):
     def with_facts(self, items: Tensor, facts: ItemFacts) -> Self:
         rows = ops.replacing(self.by_item.num_rows, items)
         return self._with_vectors(self._joined(facts).select(rows))
+
+    def _rows(self, histories: Histories) -> ops.SparseRows:
+        return histories.matrix(self.by_item.num_rows, histories.fading(self.decay))
+
+    @kept_with_histories
+    def _profiles(self, histories: Histories) -> ops.SparseRows:
+        return ops.sparse_product(self._rows(histories), self.by_item)
 
     def _joined(self, facts: ItemFacts) -> ops.SparseRows:
         vectors = unit_rows(facts.matrix(self.vocabulary, self.rarity))

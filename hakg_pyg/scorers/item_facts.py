@@ -13,12 +13,15 @@ from hakg_pyg import ops
 from hakg_pyg.data import Dataset
 from hakg_pyg.data.content import Content
 from hakg_pyg.evaluation import in_blocks
+from hakg_pyg.evaluation.nearest import is_large
+from hakg_pyg.scorers.scores import SURPLUS, Scores, block_width, union
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 COMMONEST_FACT = 1500  # a fact that more items share says little about them, and costs much
 _STAND_INS = 20
+_SHORTLIST = 1000  # of the items that have a fact, so many can be found by it in a large catalogue
 _RELATION_BITS = 31
 _NEAR = 2**_RELATION_BITS - 1  # stands for the relation between an item and its landmarks
 
@@ -166,9 +169,10 @@ class ItemFacts:
         return 1 + ((1 + len(self)) / (1 + self.counts)).log()
 
     @cached_property
-    def unit_vectors(self) -> "csr_array":
-        """Each item's TF-IDF vector, at length one."""
-        return unit_rows(self.matrix(self.vocabulary, self.rarity))
+    def index(self) -> "FactIndex":
+        """The items' TF-IDF vectors."""
+        vectors = unit_rows(self.matrix(self.vocabulary, self.rarity))
+        return FactIndex(ops.SparseRows.from_scipy(vectors))
 
     @cached_property
     def _distinct(self) -> tuple[Tensor, Tensor]:
@@ -201,24 +205,51 @@ class NewItems(NamedTuple):
     def among(known: ItemFacts, facts: ItemFacts) -> "NewItems":
         """Find the stand-ins: the known items whose facts are nearest."""
         queries = unit_rows(facts.matrix(known.vocabulary, known.rarity))
-        return NewItems(facts, nearest_rows(queries, known.unit_vectors))
+        return NewItems(facts, known.index.stand_ins(ops.SparseRows.from_scipy(queries)))
 
     def extend(self, by_item: Tensor) -> Tensor:
         """A table of the known items, with rows for the new ones borrowed from their stand-ins."""
         return torch.cat([by_item, self.stand_ins.times(by_item)])
 
 
-def nearest_rows(queries: "csr_array", known: "csr_array") -> ops.SparseRows:
-    """For each unit vector, weights that add up to one over the known ones that are nearest."""
-    by_fact = ops.SparseRows.from_scipy(known.T)
-    count = known.shape[0]
-    nearest = []
-    for block in in_blocks(torch.arange(queries.shape[0]), count):
-        rows = ops.SparseRows.from_scipy(queries[block.numpy()])
-        nearest.append(ops.top_k(ops.dense_product(rows, by_fact), _STAND_INS))
-    cosines, items = (torch.cat(parts) for parts in zip(*nearest, strict=True))
-    weights = torch.nn.functional.normalize(cosines.square(), p=1)
-    return ops.SparseRows.from_padded(items, weights, count)
+@dataclass(frozen=True, eq=False)
+class FactIndex:
+    """Finds the items whose facts are nearest to some others.
+
+    Args:
+        by_item: Each item's facts, as a unit vector.
+    """
+
+    by_item: ops.SparseRows
+
+    def nominate(self, queries: ops.SparseRows, counts: Tensor | int) -> ops.SparseRows:
+        """About the nearest items. Of those with a common fact, only a few are found by it."""
+        return ops.sparse_product(queries, self._shortlists).largest(counts)
+
+    def stand_ins(self, queries: ops.SparseRows) -> ops.SparseRows:
+        """For each unit vector, weights that add up to one over the items that are nearest."""
+        count = self.by_item.num_rows
+        blocks = in_blocks(torch.arange(queries.num_rows), block_width(count))
+        nearest = [self._scores(queries.select(rows)).top(_STAND_INS) for rows in blocks]
+        cosines, items = (torch.cat(parts).clamp_min(0) for parts in zip(*nearest, strict=True))
+        weights = torch.nn.functional.normalize(cosines.square(), p=1)
+        return ops.SparseRows.from_padded(items, weights, count)
+
+    def _scores(self, queries: ops.SparseRows) -> Scores:
+        if not is_large(self.by_item.num_rows):
+            return Scores(ops.dense_product(queries, self._by_fact))
+        items = union([self.nominate(queries, SURPLUS * _STAND_INS)], queries.num_rows)
+        cosines = queries.products_at(self.by_item, items.clamp_min(0))
+        return Scores(cosines.masked_fill_(items < 0, -torch.inf), items)
+
+    @cached_property
+    def _by_fact(self) -> ops.SparseRows:
+        return self.by_item.transposed()
+
+    @cached_property
+    def _shortlists(self) -> ops.SparseRows:
+        """For each fact, the items in which it weighs the most."""
+        return self.by_item.transposed().largest(_SHORTLIST)
 
 
 def unit_rows(matrix: "csr_array") -> "csr_array":

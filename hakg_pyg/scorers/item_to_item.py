@@ -9,7 +9,7 @@ from torch import Tensor
 
 from hakg_pyg import ops
 from hakg_pyg.data.histories import Histories
-from hakg_pyg.scorers.base import Explanation, Scorer
+from hakg_pyg.scorers.base import Explanation, Scorer, kept_with_histories
 from hakg_pyg.scorers.fading import total_without_each
 from hakg_pyg.scorers.item_facts import Facts, NewItems
 
@@ -35,15 +35,25 @@ class ItemToItem(Scorer):
     stand_ins: ops.SparseRows | None = None
 
     def score(self, histories: Histories) -> Tensor:
-        weights = self._weights(histories)
+        known = ops.dense_product(*self._factors(histories))
         if self.stand_ins is None:
-            return ops.dense_product(histories.matrix(self.matrix.num_rows, weights), self.matrix)
-        rows = histories.matrix(self.stand_ins.num_rows, weights)
-        known = ops.dense_product(rows, self.stand_ins, self.matrix)
+            return known
         if len(known) == 0:
             return known.new_zeros(0, self.stand_ins.num_rows)
         added, used = self._added
         return torch.cat([known, added.times(known.t()[used]).t()], 1)
+
+    def score_at(self, histories: Histories, items: Tensor) -> Tensor:
+        known = self._sums(histories)
+        if self.stand_ins is None:
+            return known.at(items)
+        return known.products_at(self.stand_ins, items)
+
+    def nominate(self, histories: Histories, counts: Tensor) -> ops.SparseRows:
+        best = self._sums(histories).largest(counts)
+        if self.stand_ins is None:
+            return best
+        return ops.sparse_product(best, self._stood_for).largest(counts)
 
     def shares(self, history: Histories, items: Tensor) -> Tensor:
         weights = self._weights(history)[:, None]
@@ -69,6 +79,20 @@ class ItemToItem(Scorer):
         assert self.stand_ins is not None
         added = torch.arange(self.matrix.num_rows, self.stand_ins.num_rows)
         return self.stand_ins.select(added).compact()
+
+    @cached_property
+    def _stood_for(self) -> ops.SparseRows:
+        assert self.stand_ins is not None
+        return self.stand_ins.transposed()
+
+    def _factors(self, histories: Histories) -> list[ops.SparseRows]:
+        """The matrices whose product is the scores of the items in :attr:`matrix`."""
+        matrices = [self.matrix] if self.stand_ins is None else [self.stand_ins, self.matrix]
+        return [histories.matrix(matrices[0].num_rows, self._weights(histories)), *matrices]
+
+    @kept_with_histories
+    def _sums(self, histories: Histories) -> ops.SparseRows:
+        return ops.sparse_product(*self._factors(histories))
 
     def _has_added(self, *groups: Tensor) -> bool:
         return any((items.numpy() >= self.matrix.num_rows).any() for items in groups)

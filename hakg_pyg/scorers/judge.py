@@ -1,6 +1,6 @@
 """Measuring scorers on held-out pairs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -9,9 +9,12 @@ from hakg_pyg import ops
 from hakg_pyg.data import Dataset
 from hakg_pyg.data.events import NEVER
 from hakg_pyg.data.histories import Histories
-from hakg_pyg.evaluation import Evaluation, evaluate
+from hakg_pyg.evaluation import Evaluation
+from hakg_pyg.evaluation.nearest import is_large
+from hakg_pyg.evaluation.ranking import by_blocks
 from hakg_pyg.scorers.base import Scorer
 from hakg_pyg.scorers.mixture import ListKind, Mixture
+from hakg_pyg.scorers.scores import CANDIDATES, SURPLUS, Scores, block_width, own_items
 
 KNOWN_BEFORE = {"valid": ("train",), "test": ("train", "valid")}
 _IN_ORDER_SHARE = 0.9  # of validation pairs that must be no earlier than their users' others
@@ -82,13 +85,45 @@ class Judge:
     ) -> Evaluation:
         """Judge the lists of ``users``, by default everyone who has held-out items.
 
-        Items that were added after the data set's are in no list.
+        On a large catalogue they come from candidates, and the result says so.
         """
-        score = ranker.total if isinstance(ranker, Mixture) else ranker.score
+        mixture = ranker if isinstance(ranker, Mixture) else Mixture.of_one(ranker)
+        users = self.users() if users is None else users[self.held_out.degree[users] > 0]
+        length = min(k, self.seen.num_items)
 
-        def score_users(block: Tensor) -> Tensor:
-            histories = self.histories.select(block)
-            scores = score(histories)[:, : self.seen.num_items].contiguous()
-            return histories.only_own(scores) if self.only_own else scores
+        def lists_of(block: Tensor) -> list[Tensor]:
+            return [self.scores(mixture, block, self.histories.select(block), k).top(length)[1]]
 
-        return evaluate(score_users, self.seen, self.held_out, k, users)
+        top = users.new_zeros(0, length)
+        if len(users):
+            [top] = by_blocks(lists_of, users, block_width(self.seen.num_items))
+        result = Evaluation.of(k, users, top, self.held_out)
+        return replace(result, is_approximate=self.is_approximate)
+
+    @property
+    def is_approximate(self) -> bool:
+        """Whether its lists come from candidates, so that they may lack some of the best items."""
+        return is_large(self.seen.num_items) and not self.only_own
+
+    @torch.no_grad()
+    def scores(self, mixture: Mixture, users: Tensor, histories: Histories, k: int) -> Scores:
+        """The scores of what may be in some users' lists. Items that were added later may not.
+
+        Args:
+            mixture: What scores.
+            users: A block of users.
+            histories: Theirs.
+            k: The length of a list.
+        """
+        num_items = self.seen.num_items
+        if self.only_own:
+            items = own_items(histories)
+        elif self.is_approximate:
+            items = mixture.candidates(histories, max(CANDIDATES, SURPLUS * k))
+        else:
+            return Scores(self.seen.hide_(mixture.total(histories), users)[:, :num_items])
+        total = mixture.total(histories, items).masked_fill_(items >= num_items, -torch.inf)
+        scores = Scores(total, items)
+        offsets, entries = ops.entries_of(self.seen.ptr, users)
+        scores.hide_(torch.repeat_interleave(offsets.diff()), self.seen.items[entries])
+        return scores

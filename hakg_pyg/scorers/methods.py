@@ -8,8 +8,9 @@ from hakg_pyg.data import Dataset
 from hakg_pyg.scorers import baskets, classic, neighbours, popularity, repeats
 from hakg_pyg.scorers.base import Scorer
 from hakg_pyg.scorers.fact_weights import fit_shared_facts
-from hakg_pyg.scorers.mixture import Audience, Curve, ListKind
+from hakg_pyg.scorers.mixture import ListKind
 from hakg_pyg.scorers.network import Network
+from hakg_pyg.scorers.terms import Audience, Curve
 
 Grid = Mapping[str, Sequence[Any]]
 VISITORS = "visitors"  # every mixture has it, for those whose history is empty

@@ -2,97 +2,22 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from hakg_pyg import ops
 from hakg_pyg.data.histories import Histories
-from hakg_pyg.ops.curves import Shape
 from hakg_pyg.scorers.base import PARTS, Explanation, Scorer
 from hakg_pyg.scorers.item_facts import Facts, ItemFacts, NewItems
+from hakg_pyg.scorers.scores import CANDIDATES, Scores, union
+from hakg_pyg.scorers.term_index import TermIndex
+from hakg_pyg.scorers.terms import Curve, Term
 
 NETWORK = "network"  # the name of the scorer that learns by gradient
-Audience = Literal["everyone", "users", "visitors"]
 # What a list holds: items that are new to the user, all that they will take next, only items that
 # they have had, or what completes a basket.
 ListKind = Literal["new", "next", "again", "basket"]
-
-
-class Curve(NamedTuple):
-    """``weight * bend(value * scale / length**damping)``, for a history of that length.
-
-    The shapes are those of :func:`~hakg_pyg.ops.bend`. ``root`` and ``plateau`` are for a sum of
-    non-negative evidence, whose first terms say the most. A curve adds nothing for those outside
-    its ``audience``, where a visitor is anyone whose history is empty.
-    """
-
-    weight: float = 1.0
-    shape: Shape = "line"
-    damping: float = 0.0
-    scale: float = 1.0
-    audience: Audience = "everyone"
-
-    def scales(self, lengths: Tensor) -> Tensor:
-        """What values are multiplied by before they are bent."""
-        counts = lengths.numpy()  # a single list spends its time on calls, and NumPy's cost less
-        scales = self.scale * np.maximum(counts, 1) ** -float(self.damping)
-        if self.audience != "everyone":
-            scales *= counts == 0 if self.audience == "visitors" else counts > 0
-        return torch.from_numpy(scales.astype(np.float32))
-
-    def __call__(self, values: Tensor, lengths: Tensor) -> Tensor:
-        return self.weight * ops.bend(values * self.scales(lengths), self.shape)
-
-
-class Term(NamedTuple):
-    """A scorer, and the curves whose sum is what its values add to the score."""
-
-    scorer: Scorer
-    curves: tuple[Curve, ...] = (Curve(),)
-
-    @property
-    def is_linear(self) -> bool:
-        return all(curve.shape == "line" for curve in self.curves)
-
-    @property
-    def is_for_visitors(self) -> bool:
-        """Whether it adds nothing for anyone who has a history."""
-        return all(curve.audience == "visitors" for curve in self.curves)
-
-    def apply(self, values: Tensor, lengths: Tensor) -> Tensor:
-        """What these values add to the score. ``lengths`` broadcasts against them."""
-        first, *others = (curve(values, lengths) for curve in self.curves)
-        return sum(others, first)
-
-    def add_to(self, total: Tensor, values: Tensor, lengths: Tensor) -> None:
-        """:meth:`apply` to a block of values, added to ``total`` in place."""
-        shapes: list[str] = [curve.shape for curve in self.curves]
-        weights = [curve.weight for curve in self.curves]
-        scales = torch.stack([curve.scales(lengths) for curve in self.curves])
-        ops.add_curves_(total, values, shapes, weights, scales)
-
-    def gain(self, values: Tensor, lengths: Tensor) -> Tensor:
-        """The factor that turns each value, or any share of it, into what it adds."""
-        if self.is_linear:
-            return self.apply(torch.ones(1), lengths)
-        usable = values.clamp_min(1e-12)
-        return self.apply(usable, lengths) / usable
-
-
-@dataclass(frozen=True)
-class Scores:
-    """A block of scores.
-
-    Args:
-        total: The scores, ``[histories, items]``. The caller may change them.
-        values: Each scorer's own values, before its curves.
-    """
-
-    total: Tensor
-    values: dict[str, Tensor]
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,10 +27,12 @@ class Mixture:
     Args:
         terms: Only the scorers that have a weight, for a list of items that are new to the user.
         variants: The mixtures for other kinds of list. Scorers of one name are the same in all.
+        index: Finds the candidates of the terms that are inner products.
     """
 
     terms: dict[str, Term]
     variants: dict[str, "Mixture"] = field(default_factory=dict)
+    index: TermIndex = field(default_factory=TermIndex, kw_only=True, repr=False)
 
     @property
     def scorers(self) -> dict[str, Scorer]:
@@ -113,37 +40,52 @@ class Mixture:
         mixtures = (self, *self.variants.values())
         return {name: term.scorer for own in mixtures for name, term in own.terms.items()}
 
+    @staticmethod
+    def of_one(scorer: Scorer) -> "Mixture":
+        """The mixture whose scores are a scorer's own."""
+        return Mixture({scorer.kind: Term(scorer)})
+
     def for_list(self, kind: ListKind) -> "Mixture":
         """The weights for a kind of list. One that has none of its own takes the usual ones."""
         if kind == "next" and kind in self.variants:
-            return WithRepeats(self.variants["next"].terms, own=self.variants["again"])
+            new = self.variants["next"]
+            return WithRepeats(new.terms, index=new.index, own=self.variants["again"])
         return self.variants.get(kind, self)
 
-    def score(self, histories: Histories) -> Scores:
-        """Score every item for each history."""
-        terms = self._needed(histories)
-        values = {name: term.scorer.score(histories) for name, term in terms.items()}
-        total = torch.zeros_like(next(iter(values.values())))
-        for name, term in terms.items():
-            term.add_to(total, values[name], histories.lengths)
-        return Scores(total, values)
+    def candidates(self, histories: Histories, count: int = CANDIDATES) -> Tensor:
+        """The items that are worth scoring, as :func:`~hakg_pyg.scorers.scores.union` gives them.
 
-    def total(self, histories: Histories) -> Tensor:
+        Args:
+            histories: Their own items are candidates too.
+            count: How many others each scorer names. The inner products name theirs together.
+        """
+        counts = count + histories.lengths
+        indexed = self.index.terms_among(self.terms)
+        parts = [histories.matrix(0)]
+        parts += [
+            term.scorer.nominate(histories, counts)
+            for name, term in self.terms.items()
+            if name not in indexed
+        ]
+        if indexed:
+            parts.append(self.index.search(indexed, histories, counts))
+        return union(parts, len(histories))
+
+    def score(self, histories: Histories, items: Tensor | None = None) -> Scores:
+        """Score every item for each history, or the ``items`` in its row, of which -1 is none."""
+        values: dict[str, Tensor] = {}
+        return Scores(self._sum(histories, items, values), items, values)
+
+    def total(self, histories: Histories, items: Tensor | None = None) -> Tensor:
         """The scores alone. Only one scorer's values exist at a time."""
-        total = None
-        for term in self._needed(histories).values():
-            values = term.scorer.score(histories)
-            total = torch.zeros_like(values) if total is None else total
-            term.add_to(total, values, histories.lengths)
-        assert total is not None
-        return total
+        return self._sum(histories, items)
 
     def parts(
         self, histories: Histories, scores: Scores, rows: Tensor, items: Tensor
     ) -> dict[str, Tensor]:
         """Divide among ``PARTS`` the scores that ``histories[rows]`` gave ``items``."""
         totals = {part: torch.zeros(len(items)) for part in PARTS}
-        places = rows * scores.total.size(1) + items
+        _, places = scores.find(rows, items)
         lengths = histories.lengths[rows]
         for name, term in self._needed(histories).items():
             values = scores.values[name].take(places)
@@ -182,11 +124,13 @@ class Mixture:
 
     def with_items(self, new: NewItems) -> "Mixture":
         """A mixture that knows further items, and gives the old ones the same scores."""
-        return self.map(lambda scorer: scorer.with_items(new))
+        grown = self.map(lambda scorer: scorer.with_items(new))
+        return grown._with_indexes_of(self, torch.arange(0))
 
     def with_facts(self, items: Tensor, facts: ItemFacts) -> "Mixture":
         """A mixture in which some distinct items have other facts."""
-        return self.map(lambda scorer: scorer.with_facts(items, facts))
+        changed = self.map(lambda scorer: scorer.with_facts(items, facts))
+        return changed._with_indexes_of(self, items)
 
     def map(self, change: Callable[[Scorer], Scorer]) -> "Mixture":
         """The same weights, with every scorer changed."""
@@ -204,6 +148,31 @@ class Mixture:
     def only(self, names: Iterable[str]) -> "Mixture":
         """Some of the terms."""
         return Mixture({name: self.terms[name] for name in names})
+
+    def _with_indexes_of(self, earlier: "Mixture", changed: Tensor) -> "Mixture":
+        """Take over the indexes of a mixture that differs only in some items and in added ones."""
+        variants = {
+            kind: own._with_indexes_of(earlier.variants[kind], changed)
+            for kind, own in self.variants.items()
+        }
+        return replace(self, variants=variants, index=earlier.index.after(self.terms, changed))
+
+    def _sum(
+        self, histories: Histories, items: Tensor | None, kept: dict[str, Tensor] | None = None
+    ) -> Tensor:
+        """The sum of the terms. Each scorer's values are put in ``kept``."""
+        total = None
+        for name, term in self._needed(histories).items():
+            values = term.values(histories, items)
+            if kept is not None:
+                kept[name] = values
+            elif total is None and term.curves == (Curve(),):
+                total = values
+                continue
+            total = torch.zeros_like(values) if total is None else total
+            term.add_to(total, values, histories.lengths)
+        assert total is not None
+        return total if items is None else total.masked_fill_(items < 0, -torch.inf)
 
     def _needed(self, histories: Histories) -> dict[str, Term]:
         if not histories.lengths.all():
@@ -259,19 +228,20 @@ class WithRepeats(Mixture):
 
     own: Mixture
 
-    def score(self, histories: Histories) -> Scores:
-        scores = super().score(histories)
-        places = (histories.rows, histories.items)
-        total = torch.zeros(len(histories.items))
+    def score(self, histories: Histories, items: Tensor | None = None) -> Scores:
+        scores = super().score(histories, items)
+        entries, places = scores.find(histories.rows, histories.items)
+        lengths = histories.lengths[histories.rows[entries]]
+        total = torch.zeros(len(places))
         for name, term in self.own._needed(histories).items():
             if name not in scores.values:
-                scores.values[name] = term.scorer.score(histories)
-            total += term.apply(scores.values[name][places], histories.lengths[histories.rows])
-        scores.total[places] = total
+                scores.values[name] = term.values(histories, items)
+            total += term.apply(scores.values[name].take(places), lengths)
+        scores.total.put_(places, total)
         return scores
 
-    def total(self, histories: Histories) -> Tensor:
-        return self.score(histories).total
+    def total(self, histories: Histories, items: Tensor | None = None) -> Tensor:
+        return self.score(histories, items).total
 
     def parts(
         self, histories: Histories, scores: Scores, rows: Tensor, items: Tensor

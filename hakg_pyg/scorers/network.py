@@ -10,7 +10,7 @@ from torch import Tensor
 from hakg_pyg import ops
 from hakg_pyg.data.histories import Histories
 from hakg_pyg.ops.knowledge import with_missing_items
-from hakg_pyg.scorers.base import Explanation, Scorer
+from hakg_pyg.scorers.base import Explanation, Scorer, kept_with_histories
 from hakg_pyg.scorers.factors import inverse_length, means_without_each
 from hakg_pyg.scorers.frozen_layers import FrozenLayers
 from hakg_pyg.scorers.item_facts import Facts, ItemFacts, NewItems
@@ -110,9 +110,15 @@ class Network(Scorer):
     def score(self, histories: Histories) -> Tensor:
         return ops.product(self._users(histories), self._items, self.bias)
 
-    def vectors(self, histories: Histories) -> tuple[Tensor, Tensor]:
-        users = torch.nn.functional.pad(self._users(histories), (0, 1), value=1.0)
-        return users, torch.cat([self._items, self.bias[:, None]], 1)
+    def score_at(self, histories: Histories, items: Tensor) -> Tensor:
+        return ops.product_at(self._users(histories), self._items, items) + self.bias.take(items)
+
+    def user_vectors(self, histories: Histories) -> Tensor:
+        return torch.nn.functional.pad(self._users(histories), (0, 1), value=1.0)
+
+    @property
+    def item_tables(self) -> list[Tensor]:
+        return [self._items, self.bias[:, None]]
 
     def parts(
         self, histories: Histories, rows: Tensor, items: Tensor, scores: Tensor
@@ -192,6 +198,7 @@ class Network(Scorer):
         table = self.weights.get("user")
         return [] if table is None else [histories.rows_of(table)]
 
+    @kept_with_histories
     def _users(self, histories: Histories) -> Tensor:
         return self._from_means([histories.mean_of(items) for items in self.fused], histories)
 

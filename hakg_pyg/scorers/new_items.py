@@ -1,6 +1,7 @@
 """Scores for items that nobody has yet, on the scale of a mixture's scores for the others."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import torch
@@ -9,14 +10,17 @@ from torch import Tensor
 
 from hakg_pyg.data.histories import Histories
 from hakg_pyg.evaluation import in_blocks
-from hakg_pyg.scorers.base import Explanation, Scorer
-from hakg_pyg.scorers.evidence import Evidence, as_features
+from hakg_pyg.evaluation.nearest import is_large
+from hakg_pyg.scorers.base import Explanation, Scorer, kept_with_histories
+from hakg_pyg.scorers.evidence import Evidence, Rivals, ScoreAt, as_features
 from hakg_pyg.scorers.item_facts import Facts, ItemFacts, NewItems
-from hakg_pyg.scorers.mixture import Mixture, Scores
+from hakg_pyg.scorers.mixture import Mixture
+from hakg_pyg.scorers.scores import CANDIDATES, Scores, block_width, locate, union
 
 PART = "attribute"  # the part of a score that holds what its item gains or loses by being new
 _NEW_ITEMS = "new items"  # a key beside the scorers' names
 _PAIRS_AT_A_TIME = 2**18
+_NEW_SHARE = 4  # each way to new items names this share of what a scorer does
 
 
 class Rule(NamedTuple):
@@ -66,31 +70,42 @@ class MixtureWithNewItems(Mixture):
 
     def is_new(self, item: int) -> bool:
         """Whether the rule scores this item."""
-        return bool((self.evidence.items == item).any())
+        return bool(self._places(torch.tensor([item]))[1])
 
-    def score(self, histories: Histories) -> Scores:
-        scores = super().score(histories)
-        changes = self._rescore_(scores.total, histories)
-        return Scores(scores.total, scores.values | {_NEW_ITEMS: changes})
+    def candidates(self, histories: Histories, count: int = CANDIDATES) -> Tensor:
+        if len(self.evidence.items) == 0:
+            return super().candidates(histories, count)
+        old = self._usual(histories).items
+        if old is None or count != CANDIDATES:
+            old = super().candidates(histories, count)
+        new = self.evidence.nominate(histories, self._rivals(histories), count // _NEW_SHARE)
+        parts = [old, *new, self._promising[: count // _NEW_SHARE]]
+        return union(parts, len(histories))
 
-    def total(self, histories: Histories) -> Tensor:
-        total = super().total(histories)
-        self._rescore_(total, histories)
-        return total
+    def score(self, histories: Histories, items: Tensor | None = None) -> Scores:
+        scores = super().score(histories, items)
+        if len(self.evidence.items):
+            scores.values[_NEW_ITEMS] = scores.total.clone()
+            self._rescore_(scores, histories)
+            torch.sub(scores.total, scores.values[_NEW_ITEMS], out=scores.values[_NEW_ITEMS])
+        return scores
+
+    def total(self, histories: Histories, items: Tensor | None = None) -> Tensor:
+        scores = Scores(super().total(histories, items), items)
+        self._rescore_(scores, histories)
+        return scores.total
 
     def parts(
         self, histories: Histories, scores: Scores, rows: Tensor, items: Tensor
     ) -> dict[str, Tensor]:
         parts = super().parts(histories, scores, rows, items)
-        changes = scores.values[_NEW_ITEMS]
-        if changes.numel():
-            places = torch.searchsorted(self.evidence.items, items).clamp_max(changes.size(1) - 1)
-            parts[PART] += changes[rows, places] * (self.evidence.items[places] == items)
+        if _NEW_ITEMS in scores.values:
+            parts[PART] += scores.values[_NEW_ITEMS].take(scores.find(rows, items)[1])
         return parts
 
     def shares(self, history: Histories, items: Tensor) -> Tensor:
         shares = super().shares(history, items)
-        is_new = torch.isin(items, self.evidence.items)
+        _, is_new = self._places(items)
         if len(history.items) and is_new.any():
             cosines = self.evidence.cosines.shares(history, items[is_new])
             lifts = self._lifts(history, items[is_new])
@@ -102,13 +117,14 @@ class MixtureWithNewItems(Mixture):
         plain = super().explain(history, item, facts)
         if not self.is_new(item) or len(history.items) == 0:
             return plain
-        change = float(self.total(history)[0, item]) - plain.total
+        wanted = torch.tensor([[item]])
+        change = float(self.total(history, wanted)) - plain.total
         without_each = torch.empty(len(history.items))
         entries = torch.arange(len(history.items))
-        for block in in_blocks(entries, self.evidence.by_item.num_rows):
+        for block in in_blocks(entries, block_width(self._num_items)):
             copies = history.select(torch.zeros_like(block))
             shorter = copies.only((entries != block[:, None]).flatten())
-            without_each[block] = self.total(shorter)[:, item]
+            without_each[block] = self.total(shorter, wanted.expand(len(block), 1))[:, 0]
 
         shared = self.evidence.cosines.explain(history, item, facts)
         lift = float(self._lifts(history, torch.tensor([item]))) if shared.total > 0 else 0.0
@@ -149,38 +165,104 @@ class MixtureWithNewItems(Mixture):
         )
 
     def _around(self, mixture: Mixture, evidence: Evidence | None = None) -> Mixture:
-        evidence = evidence or self.evidence
-        return replace(self, terms=mixture.terms, variants=mixture.variants, evidence=evidence)
+        own = {"terms": mixture.terms, "variants": mixture.variants, "index": mixture.index}
+        return replace(self, **own, evidence=evidence or self.evidence)  # type: ignore[arg-type]
+
+    @property
+    def _num_items(self) -> int:
+        return self.evidence.by_item.num_rows
+
+    @cached_property
+    def _promising(self) -> Tensor:
+        """The new items, by their scores for someone whom nothing links to them."""
+        history = Histories.of_new_user(self.evidence.likes.argmax()[None])
+        rivals = self._rivals(history)
+        sums = self._sums(history, rivals, torch.zeros(1, 1, dtype=torch.int64))
+        scores = self._ruled(history, rivals, list(map(torch.zeros_like, sums)), slice(None))[0]
+        return self.evidence.items[scores.argsort(descending=True, stable=True)]
+
+    def _places(self, items: Tensor) -> tuple[Tensor, Tensor]:
+        """Where some items are among the new ones, and whether they are new at all."""
+        places, is_new = locate(items.numpy(), self.evidence.items.numpy())
+        return torch.from_numpy(places), torch.from_numpy(is_new)
+
+    def _discounts(self, items: Tensor) -> Tensor:
+        return self.newcomers.discount * (items < self.newcomers.first_items)
+
+    @kept_with_histories
+    def _usual(self, histories: Histories) -> Scores:
+        """The scores that rivals are taken from. No option of a list changes them."""
+        items = super().candidates(histories) if is_large(self._num_items) else None
+        return Scores(super().total(histories, items), items)
+
+    @kept_with_histories
+    def _rivals(self, histories: Histories) -> Rivals:
+        return self.evidence.rivals(histories, self._usual(histories))
+
+    def _sums(
+        self,
+        histories: Histories,
+        rivals: Rivals,
+        places: Tensor | None,
+        score: ScoreAt | None = None,
+    ) -> list[Tensor]:
+        score = score or partial(super().total, histories)
+        borrowed = self.evidence.borrowed(histories, rivals, score, places)
+        return self.evidence.of_facts(histories, rivals, places) + borrowed
 
     def _lifts(self, history: Histories, items: Tensor) -> Tensor:
         """How much lower some new items' scores would be, if nothing linked them to one history."""
-        evidence = self.evidence
-        total = super().total(history)
-        rivals = evidence.rivals(history, total)
-        places = torch.searchsorted(evidence.items, items)
-        sums = [own[:, places] for own in evidence.of_pairs(history, total, rivals)]
+        places = self._places(items)[0][None]
+        rivals = self._rivals(history)
+        sums = self._sums(history, rivals, places)
+        of_items = self.evidence.of_items[places]
         linked, unlinked = (
-            self.newcomers.rule(as_features(own, evidence.of_items[places], history, rivals))[0]
+            self.newcomers.rule(as_features(own, of_items, history, rivals))[0]
             for own in (sums, list(map(torch.zeros_like, sums)))
         )
         return (linked - unlinked).clamp_min(0)
 
-    def _rescore_(self, total: Tensor, histories: Histories) -> Tensor:
-        """Put the rule's scores in the new items' columns, and return how much that changed."""
-        evidence, newcomers = self.evidence, self.newcomers
-        items = evidence.items
+    def _rescore_(self, scores: Scores, histories: Histories) -> None:
+        """Put the rule's scores in the new items' columns."""
+        items = self.evidence.items
         if len(items) == 0 or len(histories) == 0:
-            return total[:, :0]
-        before = total[:, items]
-        after = torch.empty_like(before)
-        for rows in torch.arange(len(histories)).split(max(_PAIRS_AT_A_TIME // len(items), 1)):
-            is_whole = len(rows) == len(histories)
-            own, scores = (histories, total) if is_whole else (histories.select(rows), total[rows])
-            rivals = evidence.rivals(own, scores)
-            sums = evidence.of_pairs(own, scores, rivals)
-            features = as_features(sums, evidence.of_items, own, rivals)
-            after[rows] = newcomers.rule(features) + rivals.level[:, None]
-        after -= newcomers.discount * (items < newcomers.first_items)
-        after = after.where(histories.lengths[:, None] > 0, before)
-        total[:, items] = after
-        return after - before
+            return
+        places = None
+        is_ruled = histories.lengths[:, None] > 0
+        if scores.items is None:
+            columns = items.expand(len(histories), -1)
+        else:
+            places, is_new = self._places(scores.items)
+            columns = is_new.argsort(descending=True, stable=True)[:, : int(is_new.sum(1).max())]
+            places, is_ruled = places.gather(1, columns), is_new.gather(1, columns) & is_ruled
+        if not is_ruled.any():
+            return
+        size = max(_PAIRS_AT_A_TIME // columns.size(1), 1)
+        for start in range(0, len(histories), size):
+            rows = slice(start, start + size)
+            is_whole = size >= len(histories)
+            own = histories if is_whole else histories.select(torch.arange(len(histories))[rows])
+            total = scores.total[rows]
+            ruled = self._of_all(own, total) if places is None else self._of_some(own, places[rows])
+            before = total.gather(1, columns[rows])
+            total.scatter_(1, columns[rows], ruled.where(is_ruled[rows], before))
+
+    def _of_all(self, histories: Histories, total: Tensor) -> Tensor:
+        """The rule's scores for all new items, given the mixture's own for all items."""
+        if is_large(self._num_items):
+            rivals = self._rivals(histories)
+        else:
+            rivals = self.evidence.rivals(histories, Scores(total))
+        sums = self._sums(histories, rivals, None, partial(total.gather, 1))
+        return self._ruled(histories, rivals, sums, slice(None))
+
+    def _of_some(self, histories: Histories, places: Tensor) -> Tensor:
+        rivals = self._rivals(histories)
+        return self._ruled(histories, rivals, self._sums(histories, rivals, places), places)
+
+    def _ruled(
+        self, histories: Histories, rivals: Rivals, sums: list[Tensor], places: Tensor | slice
+    ) -> Tensor:
+        features = as_features(sums, self.evidence.of_items[places], histories, rivals)
+        scores = self.newcomers.rule(features) + rivals.level[:, None]
+        return scores - self._discounts(self.evidence.items[places])

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from hakg_pyg import ops
 from hakg_pyg.data.histories import Histories
-from hakg_pyg.scorers.base import Explanation
+from hakg_pyg.scorers.base import Explanation, kept_with_histories
 from hakg_pyg.scorers.fading import faded_counts, sums_without_each
 from hakg_pyg.scorers.item_facts import Facts
 from hakg_pyg.scorers.network import Network
@@ -40,12 +40,8 @@ class OrderedNetwork(Network):
     def _readout(self) -> ops.Readout:
         return ops.Readout(*(self.order[name] for name in ops.Readout._fields))
 
+    @kept_with_histories
     def _users(self, histories: Histories) -> Tensor:
-        if self not in histories.encoded:  # a list asks twice: for the scores, and for their parts
-            histories.encoded[self] = self._encode_users(histories)
-        return histories.encoded[self]
-
-    def _encode_users(self, histories: Histories) -> Tensor:
         decays = self.order["decays"]
         starts = histories.offsets[:-1] + len(histories.items) * torch.arange(len(decays))[:, None]
         sums = F.embedding_bag(

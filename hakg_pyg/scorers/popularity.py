@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -18,6 +19,7 @@ _VISITORS_SPAN = 0.05
 RISE_SPANS = (0.004, 0.02, 0.1)
 _MOMENTS = 2**16  # at most so many likes, evenly spread, say how late any like is
 _SORTED_TIMES = 2**21
+_FAVOURITES = 4096  # of a group, from which its members' candidates come
 _PEER_PRIOR = 5.0  # likes that an item is expected to have in any group, before one counts
 
 
@@ -37,6 +39,13 @@ class Popularity(Scorer):
     def score(self, histories: Histories) -> Tensor:
         return self.values.repeat(len(histories), 1)
 
+    def score_at(self, histories: Histories, items: Tensor) -> Tensor:
+        return self.values.take(items)
+
+    def nominate(self, histories: Histories, counts: Tensor) -> ops.SparseRows:
+        best = self._ranking[: int(counts.max())].expand(len(histories), -1)
+        return ops.SparseRows.from_padded(best, self.values[best], len(self.values)).largest(counts)
+
     def shares(self, history: Histories, items: Tensor) -> Tensor:
         return torch.zeros(len(history.items), len(items))
 
@@ -46,8 +55,16 @@ class Popularity(Scorer):
     def with_items(self, new: NewItems) -> Self:
         return replace(self, values=new.extend(self.values))
 
-    def vectors(self, histories: Histories) -> tuple[Tensor, Tensor]:
-        return torch.ones(len(histories), 1), self.values[:, None]
+    def user_vectors(self, histories: Histories) -> Tensor:
+        return torch.ones(len(histories), 1)
+
+    @property
+    def item_tables(self) -> list[Tensor]:
+        return [self.values[:, None]]
+
+    @cached_property
+    def _ranking(self) -> Tensor:
+        return self.values.argsort(descending=True, stable=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,11 +83,13 @@ class PeerPopularity(Scorer):
     liking: ops.SparseRows
 
     def score(self, histories: Histories) -> Tensor:
-        users = histories.users[:, None]
-        num_known = self.groups.num_rows
-        is_known = (users != NEW_USER) & (users < num_known)
-        own = ops.SparseRows.from_padded(users * is_known, is_known.float(), num_known)
-        return ops.dense_product(own, self.groups, self.liking)
+        return ops.dense_product(self._groups_of(histories), self.liking)
+
+    def score_at(self, histories: Histories, items: Tensor) -> Tensor:
+        return self._groups_of(histories).products_at(self._by_item, items)
+
+    def nominate(self, histories: Histories, counts: Tensor) -> ops.SparseRows:
+        return ops.sparse_product(self._groups_of(histories), self._favourites).largest(counts)
 
     def shares(self, history: Histories, items: Tensor) -> Tensor:
         return torch.zeros(len(history.items), len(items))
@@ -89,6 +108,21 @@ class PeerPopularity(Scorer):
         liking = self.liking.to_scipy().multiply(has_members[:, None]).tocsr()
         liking.eliminate_zeros()
         return replace(self, groups=groups, liking=ops.SparseRows.from_scipy(liking))
+
+    @cached_property
+    def _by_item(self) -> ops.SparseRows:
+        return self.liking.transposed()
+
+    @cached_property
+    def _favourites(self) -> ops.SparseRows:
+        return self.liking.largest(_FAVOURITES)
+
+    def _groups_of(self, histories: Histories) -> ops.SparseRows:
+        users = histories.users[:, None]
+        num_known = self.groups.num_rows
+        is_known = (users != NEW_USER) & (users < num_known)
+        own = ops.SparseRows.from_padded(users * is_known, is_known.float(), num_known)
+        return ops.sparse_product(own, self.groups)
 
 
 def _explain_constant(value: float, history: Histories) -> Explanation:

@@ -11,7 +11,7 @@ from torch import Tensor
 from hakg_pyg import ops
 from hakg_pyg.data import Dataset
 from hakg_pyg.data.histories import Histories
-from hakg_pyg.scorers.base import Explanation, Scorer
+from hakg_pyg.scorers.base import Explanation, Scorer, kept_with_histories
 from hakg_pyg.scorers.fading import faded_counts, is_alone, sums_without_each
 from hakg_pyg.scorers.item_facts import Facts, NewItems
 
@@ -40,6 +40,9 @@ class _OwnItems(Scorer):
 
     def shares(self, history: Histories, items: Tensor) -> Tensor:
         return (history.items[:, None] == items) * self.values(history)[:, None]
+
+    def _rows(self, histories: Histories, num_items: int) -> ops.SparseRows:
+        return histories.matrix(num_items, self.values(histories))
 
     def _spread(self, histories: Histories, num_items: int) -> Tensor:
         scores = torch.zeros(len(histories), num_items)
@@ -71,11 +74,18 @@ class Repeats(_OwnItems):
         by_time = _faded_in_time(histories, self.now, self.spans)
         return torch.cat([by_step.log1p(), by_time.log1p(), self.traits[histories.items]], 1)
 
+    @kept_with_histories
     def values(self, histories: Histories) -> Tensor:
         return self._values(self.features(histories))
 
     def score(self, histories: Histories) -> Tensor:
         return self._spread(histories, len(self.traits))
+
+    def score_at(self, histories: Histories, items: Tensor) -> Tensor:
+        return self._rows(histories, len(self.traits)).at(items)
+
+    def nominate(self, histories: Histories, counts: Tensor) -> ops.SparseRows:
+        return self._rows(histories, len(self.traits))
 
     def explain(self, history: Histories, item: int, facts: Facts) -> Explanation:
         """Without another item, the steps that held only that one are gone."""
@@ -113,6 +123,9 @@ class OwnCounts(_OwnItems):
 
     def score(self, histories: Histories) -> Tensor:
         return self._spread(histories, len(self.popularity)).add_(self.popularity)
+
+    def score_at(self, histories: Histories, items: Tensor) -> Tensor:
+        return self._rows(histories, len(self.popularity)).at(items) + self.popularity[items]
 
     def explain(self, history: Histories, item: int, facts: Facts) -> Explanation:
         own = super().explain(history, item, facts)

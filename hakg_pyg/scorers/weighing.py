@@ -12,11 +12,12 @@ import torch
 from scipy.optimize import lsq_linear
 from torch import Tensor
 
-from hakg_pyg import ops
 from hakg_pyg.evaluation import Evaluation
 from hakg_pyg.evaluation.ranking import by_blocks
 from hakg_pyg.scorers.judge import Judge
-from hakg_pyg.scorers.mixture import Mixture, Term
+from hakg_pyg.scorers.mixture import Mixture
+from hakg_pyg.scorers.scores import block_width
+from hakg_pyg.scorers.terms import Term
 
 _CANDIDATES = 60  # from each scorer
 FEWEST_USERS = 100  # with a held-out item among their candidates; fewer say too little
@@ -60,21 +61,23 @@ class Candidates:
 
 def find_candidates(mixture: Mixture, judge: Judge, users: Tensor) -> Candidates:
     """The union of the scorers' best items for each of ``users``."""
+    alone = [Mixture.of_one(term.scorer) for term in mixture.terms.values()]
+    count = min(_CANDIDATES, judge.seen.num_items)
 
     def candidates_of(block: Tensor) -> list[Tensor]:
         histories = judge.histories.select(block)
-        scores = {
-            name: judge.seen.hide_(term.scorer.score(histories), block)
-            for name, term in mixture.terms.items()
-        }
-        tops = [ops.top_k(score, _CANDIDATES)[1] for score in scores.values()]
+        scores = [judge.scores(own, block, histories, count) for own in alone]
+        tops = [own.top(count)[1] for own in scores]
         items = torch.cat(tops, 1).sort().values
         items[:, 1:][items.diff() == 0] = -1
         items = items.sort(descending=True).values
-        lists = torch.stack(tops, 1)[:, :, :_LIST]
-        return [items, lists, *(score.gather(1, items.clamp_min(0)) for score in scores.values())]
+        if judge.is_approximate:  # a scorer has yet to score the others' candidates
+            values = [own.total(histories, items) for own in alone]
+        else:
+            values = [own.total.gather(1, items.clamp_min(0)) for own in scores]
+        return [items, torch.stack(tops, 1)[:, :, :_LIST], *values]
 
-    items, lists, *by_scorer = by_blocks(candidates_of, users, judge.seen.num_items)
+    items, lists, *by_scorer = by_blocks(candidates_of, users, block_width(judge.seen.num_items))
     values = dict(zip(mixture.terms, by_scorer, strict=True))
     is_real = items >= 0
     hits = judge.held_out.contains(users[:, None], items) & is_real

@@ -6,6 +6,7 @@ It competes in one softmax with each user's best old items, which puts both on t
 
 import math
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -14,10 +15,12 @@ from torch import Tensor
 from hakg_pyg import ops
 from hakg_pyg.data import Dataset
 from hakg_pyg.evaluation import in_blocks
-from hakg_pyg.scorers import ItemFacts, Judge, Mixture
-from hakg_pyg.scorers.evidence import Evidence, as_features
+from hakg_pyg.evaluation.nearest import is_large
+from hakg_pyg.scorers import Histories, ItemFacts, Judge, Mixture, Scores
+from hakg_pyg.scorers.evidence import Evidence, ScoreAt, as_features
 from hakg_pyg.scorers.fact_weights import fact_weights
 from hakg_pyg.scorers.new_items import MixtureWithNewItems, Newcomers, Rule
+from hakg_pyg.scorers.scores import block_width
 from hakg_pyg.train.stopping import quality
 
 _FOLDS = 8  # of the items, which are hidden in turn
@@ -110,7 +113,7 @@ def with_new_items(mixture: Mixture, newcomers: Newcomers | None, data: Dataset)
         items = items[items >= newcomers.first_items]
     evidence = Evidence.of(facts, fact_weights(data, facts), data.sample.liked("train"), items)
     return MixtureWithNewItems(
-        mixture.terms, mixture.variants, newcomers=newcomers, evidence=evidence
+        mixture.terms, mixture.variants, index=mixture.index, newcomers=newcomers, evidence=evidence
     )
 
 
@@ -142,17 +145,18 @@ def _examples(
         known = judge.histories.only(~torch.isin(judge.histories.items, hidden))
         evidence = Evidence.of(facts, rarity, known, hidden)
         sample = shuffled(users[known.lengths[users] > 0])[:_USERS]
-        for block in in_blocks(sample, data.num_items) if len(sample) else ():
+        for block in in_blocks(sample, block_width(data.num_items)) if len(sample) else ():
             histories = known.select(block)
-            total = mixture.total(histories).masked_fill_(evidence.likes == 0, -torch.inf)
-            rivals = evidence.rivals(histories, total)
-            sums = evidence.of_pairs(histories, total, rivals)
+            scores, score = _of_liked_items(mixture, histories, evidence.likes)
+            rivals = evidence.rivals(histories, scores)
+            sums = evidence.of_facts(histories, rivals)
             pairs = block[:, None], hidden.expand(len(block), -1)
             is_later_like, is_like = judge.held_out.contains(*pairs), trained.contains(*pairs)
             is_target = is_later_like if judge.is_later else is_later_like | is_like
 
             places, log_counts = _candidates(sums, is_target, generator)
             sums = [own.gather(1, places) for own in sums]
+            sums += evidence.borrowed(histories, rivals, score, places)
             is_chosen = judge.held_out.contains(block[:, None], rivals.items) & (rivals.items >= 0)
             targets = torch.cat([is_target.gather(1, places) * share, is_chosen], 1)
             # As recall does, this counts users and not pairs.
@@ -163,6 +167,21 @@ def _examples(
                 rival_scores=rivals.scores.clamp_min(-1e3),
                 targets=targets / (1 + counts[:, None]),
             )
+
+
+def _of_liked_items(
+    mixture: Mixture, histories: Histories, likes: Tensor
+) -> tuple[Scores, ScoreAt]:
+    """The scores that rivals come from, and what scores others. Items without likes have none."""
+
+    def score(items: Tensor) -> Tensor:
+        return mixture.total(histories, items).masked_fill_(likes[items] == 0, -torch.inf)
+
+    if is_large(len(likes)):
+        items = mixture.candidates(histories)
+        return Scores(score(items), items), score
+    total = mixture.total(histories).masked_fill_(likes == 0, -torch.inf)
+    return Scores(total), partial(total.gather, 1)
 
 
 def _are_shared(facts: ItemFacts, data: Dataset) -> bool:

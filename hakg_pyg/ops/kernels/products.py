@@ -1,8 +1,10 @@
 """Sums over neighbours, and inner products along edges."""
 
+import numpy as np
 from numpy import ndarray
 from torch import Tensor
 
+from hakg_pyg.ops.checks import check_index
 from hakg_pyg.ops.kernels.launch import (
     Rows,
     array,
@@ -47,6 +49,16 @@ def sampled_product(x_src: Tensor, x_dst: Tensor, view: list[Tensor]) -> Tensor:
     out = x_src.new_empty(size) if kept == size else x_src.new_zeros(size)
     inputs = (rows, array(x_src), array(x_dst))
     run_range(_dot_neighbours, kept, *inputs, out.numpy(), channels=x_src.size(1))
+    return out
+
+
+def product_at(a: Tensor, b: Tensor, columns: Tensor) -> Tensor:
+    check_index("columns", columns, len(b))
+    out = a.new_empty(columns.shape)
+    size = columns.numel()
+    rows = Rows(np.arange(len(a) + 1) * columns.size(1), array(columns).ravel(), np.arange(size))
+    inputs = (rows, array(b), array(a))
+    run_range(_dot_neighbours, size, *inputs, out.numpy().ravel(), channels=a.size(1))
     return out
 
 

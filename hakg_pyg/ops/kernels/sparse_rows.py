@@ -1,6 +1,7 @@
-"""Products of sparse matrices, written into dense rows."""
+"""Products of sparse matrices, and some of their entries."""
 
-from typing import NamedTuple
+import threading
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -20,6 +21,17 @@ class Matrix(NamedTuple):
     values: ndarray
 
 
+class Scratch(NamedTuple):
+    """A dense row that is all zeros between uses, with the arrays of :func:`row_times_matrix`."""
+
+    sums: ndarray
+    is_listed: ndarray
+    listed: ndarray
+
+
+_of_thread = threading.local()
+
+
 def dense_product(
     first_offsets: Tensor,
     offsets: list[Tensor],
@@ -29,38 +41,79 @@ def dense_product(
 ) -> Tensor:
     by_matrix = zip([first_offsets, *offsets], columns, values, strict=True)
     matrices = [Matrix(*map(array, tensors)) for tensors in by_matrix]
-    multiply = _multiply_two if len(matrices) == 2 else _multiply_three
-    rows = len(first_offsets) - 1
-    out = torch.empty(rows, width, dtype=torch.float32)
-    parts = min(rows, count_parts(out.numel() // 64))
-
-    def run(part: int) -> None:
-        multiply(rows * part // parts, rows * (part + 1) // parts, *matrices, out.numpy())
-
-    run_parts(run, parts)
-    return out
+    out = np.empty((len(first_offsets) - 1, width), np.float32)
+    work = out.size // 64
+    if len(matrices) == 2:
+        _by_rows(_multiply_two, len(out), work, 0, *matrices, out)
+    else:
+        _by_rows(_multiply_three, len(out), work, len(offsets[-1]) - 1, *matrices, out)
+    return torch.from_numpy(out)
 
 
-def block(
+def sparse_product(*arguments: Any) -> tuple[Tensor, ...]:
+    *tensors, width = arguments
+    left, right = Matrix(*map(array, tensors[:3])), Matrix(*map(array, tensors[3:]))
+    offsets = np.zeros(len(left.offsets), np.int64)
+    work = 16 * len(left.columns)
+    parts = _by_rows(_multiply_sparsely, len(offsets) - 1, work, width, left, right, offsets[1:])
+    columns, values = parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
+    return tuple(map(torch.from_numpy, (offsets.cumsum(), columns, values)))
+
+
+def largest(values: Tensor, offsets: Tensor, kept: Tensor, size: int) -> Tensor:
+    entries = np.empty(size, np.int64)
+    arrays = map(array, (values, offsets, kept))
+    _by_rows(_find_largest, len(offsets) - 1, len(values) // 8, 0, *arrays, entries)
+    return torch.from_numpy(entries)
+
+
+def values_at(
     offsets: Tensor, columns: Tensor, values: Tensor, width: int, rows: Tensor, wanted: Tensor
 ) -> Tensor:
     check_index("rows", rows, len(offsets) - 1)
-    place = np.full(width, -1, np.int32)
-    place[wanted.numpy()] = np.arange(len(wanted))
-    out = np.zeros((len(rows), len(wanted)), np.float32)
-    _copy_block(Matrix(array(offsets), array(columns), array(values)), array(rows), place, out)
-    return torch.from_numpy(out)
-
-
-def inner_products(
-    offsets: Tensor, columns: Tensor, values: Tensor, width: int, rows: Tensor, others: Tensor
-) -> Tensor:
-    check_index("rows", rows, len(offsets) - 1)
-    check_index("others", others, len(offsets) - 1)
+    _check_wanted(wanted, len(rows), width)
     matrix = Matrix(array(offsets), array(columns), array(values))
-    out = np.zeros((len(rows), len(others)), np.float32)
-    _inner_products(matrix, array(rows), array(others), np.zeros(width, np.float32), out)
+    out = np.empty(wanted.shape, np.float32)
+    _by_rows(_copy_values, len(out), out.size, width, matrix, array(rows), array(wanted), out)
     return torch.from_numpy(out)
+
+
+def products_at(
+    offsets: Tensor, columns: Tensor, values: Tensor, width: int, *others: Tensor
+) -> Tensor:
+    *other, wanted = others
+    left, right = Matrix(array(offsets), array(columns), array(values)), Matrix(*map(array, other))
+    _check_wanted(wanted, len(offsets) - 1, len(right.offsets) - 1)
+    out = np.empty(wanted.shape, np.float32)
+    _by_rows(_multiply_rows, len(out), out.size, width, left, right, array(wanted), out)
+    return torch.from_numpy(out)
+
+
+def _check_wanted(wanted: Tensor, rows: int, size: int) -> None:
+    if wanted.dim() != 2 or len(wanted) != rows:
+        raise ValueError(f"'wanted' needs {rows} rows (got the shape {list(wanted.shape)})")
+    check_index("wanted", wanted, size)
+
+
+def _by_rows(function: Any, rows: int, work: int, width: int, *args: Any) -> list:
+    """The results of ``function(start, stop, scratch, *args)`` on slices of the rows."""
+    parts = max(min(rows, count_parts(work)), 1)
+    results = [None] * parts
+
+    def run(part: int) -> None:
+        span = rows * part // parts, rows * (part + 1) // parts
+        results[part] = function(*span, _scratch(width), *args)
+
+    run_parts(run, parts)
+    return results
+
+
+def _scratch(width: int) -> Scratch:
+    """Each thread keeps its own, as clearing a new one would cost as much as a dense row."""
+    if not hasattr(_of_thread, "scratch") or len(_of_thread.scratch.sums) < width:
+        arrays = np.zeros(width, np.float32), np.zeros(width, bool), np.empty(width + 1, np.int32)
+        _of_thread.scratch = Scratch(*arrays)
+    return _of_thread.scratch
 
 
 @kernel
@@ -92,7 +145,15 @@ def row_times_matrix(
 
 
 @kernel
-def _multiply_two(start: int, stop: int, left: Matrix, right: Matrix, out: ndarray) -> None:
+def _clear_row(matrix: Matrix, row: int, out: ndarray) -> None:
+    for entry in range(matrix.offsets[row], matrix.offsets[row + 1]):
+        out[np.uint32(matrix.columns[entry])] = 0
+
+
+@kernel
+def _multiply_two(
+    start: int, stop: int, scratch: Scratch, left: Matrix, right: Matrix, out: ndarray
+) -> None:
     for row in range(start, stop):
         out[row] = 0
         for entry in range(left.offsets[row], left.offsets[row + 1]):
@@ -101,12 +162,15 @@ def _multiply_two(start: int, stop: int, left: Matrix, right: Matrix, out: ndarr
 
 @kernel
 def _multiply_three(
-    start: int, stop: int, left: Matrix, middle: Matrix, right: Matrix, out: ndarray
+    start: int,
+    stop: int,
+    scratch: Scratch,
+    left: Matrix,
+    middle: Matrix,
+    right: Matrix,
+    out: ndarray,
 ) -> None:
-    width = len(right.offsets) - 1
-    sums = np.zeros(width, np.float32)
-    is_listed = np.zeros(width, np.bool_)
-    listed = np.empty(width + 1, np.int32)
+    sums, is_listed, listed = scratch
     for row in range(start, stop):
         out[row] = 0
         count = row_times_matrix(left, row, middle, sums, is_listed, listed)
@@ -117,21 +181,111 @@ def _multiply_three(
 
 
 @kernel
-def _copy_block(matrix: Matrix, rows: ndarray, place: ndarray, out: ndarray) -> None:
-    for position, row in enumerate(rows):
-        for entry in range(matrix.offsets[row], matrix.offsets[row + 1]):
-            if place[matrix.columns[entry]] >= 0:
-                out[position, place[matrix.columns[entry]]] = matrix.values[entry]
+def _multiply_sparsely(
+    start: int, stop: int, scratch: Scratch, left: Matrix, right: Matrix, lengths: ndarray
+) -> tuple[ndarray, ndarray]:
+    sums, is_listed, listed = scratch
+    most = 0
+    for row in range(start, stop):
+        terms = 0
+        for middle in left.columns[left.offsets[row] : left.offsets[row + 1]]:
+            terms += right.offsets[middle + 1] - right.offsets[middle]
+        most += min(terms, len(sums))
+    columns = np.empty(most, np.int32)
+    values = np.empty(most, np.float32)
+    size = 0
+    for row in range(start, stop):
+        lengths[row] = row_times_matrix(left, row, right, sums, is_listed, listed)
+        for column in listed[: lengths[row]]:
+            columns[size] = column
+            values[size] = sums[column]
+            size += 1
+            sums[column] = 0
+            is_listed[column] = False
+    return columns[:size], values[:size]
 
 
 @kernel
-def _inner_products(
-    matrix: Matrix, rows: ndarray, others: ndarray, dense: ndarray, out: ndarray
+def _find_largest(
+    start: int,
+    stop: int,
+    scratch: Scratch,
+    values: ndarray,
+    offsets: ndarray,
+    kept: ndarray,
+    entries: ndarray,
 ) -> None:
-    for position, row in enumerate(rows):
-        add_row(matrix, row, np.float32(1), dense)
-        for place, other in enumerate(others):
-            for entry in range(matrix.offsets[other], matrix.offsets[other + 1]):
-                out[position, place] += dense[matrix.columns[entry]] * matrix.values[entry]
-        for entry in range(matrix.offsets[row], matrix.offsets[row + 1]):
-            dense[matrix.columns[entry]] = 0
+    for row in range(start, stop):
+        own = values[offsets[row] : offsets[row + 1]]
+        out = entries[kept[row] : kept[row + 1]]
+        if len(out) == len(own):
+            out[:] = np.arange(offsets[row], offsets[row + 1])
+        elif len(out):
+            out[:] = offsets[row] + _best_places(own, len(out))
+
+
+@kernel
+def _best_places(values: ndarray, count: int) -> ndarray:
+    """Keeps a heap of the largest values so far. Most of the others lose to its root at once."""
+    heap = np.full(count, -np.inf, np.float32)
+    for value in values:
+        if value > heap[0]:
+            place = 0
+            while 2 * place + 1 < count:
+                child = 2 * place + 1
+                if child + 1 < count and heap[child + 1] < heap[child]:
+                    child += 1
+                if heap[child] >= value:
+                    break
+                heap[place] = heap[child]
+                place = child
+            heap[place] = value
+    least = heap[0]
+    ties = (heap == least).sum()
+    places = np.zeros(count, np.int64)
+    size = 0
+    for place, value in enumerate(values):
+        if value > least or (value == least and ties > 0):
+            ties -= value == least
+            places[size] = place
+            size += 1
+    return places
+
+
+@kernel
+def _copy_values(
+    start: int,
+    stop: int,
+    scratch: Scratch,
+    matrix: Matrix,
+    rows: ndarray,
+    wanted: ndarray,
+    out: ndarray,
+) -> None:
+    dense = scratch.sums
+    for position in range(start, stop):
+        add_row(matrix, rows[position], np.float32(1), dense)
+        for place, column in enumerate(wanted[position]):
+            out[position, place] = dense[column]
+        _clear_row(matrix, rows[position], dense)
+
+
+@kernel
+def _multiply_rows(
+    start: int,
+    stop: int,
+    scratch: Scratch,
+    left: Matrix,
+    right: Matrix,
+    wanted: ndarray,
+    out: ndarray,
+) -> None:
+    dense = scratch.sums
+    for row in range(start, stop):
+        add_row(left, row, np.float32(1), dense)
+        for place, other in enumerate(wanted[row]):
+            total = np.float32(0)
+            for entry in range(right.offsets[other], right.offsets[other + 1]):
+                total += dense[np.uint32(right.columns[entry])] * right.values[entry]
+            out[row, place] = total
+        _clear_row(left, row, dense)
