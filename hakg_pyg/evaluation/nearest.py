@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     import faiss
 
 LARGE_CATALOGUE = 100_000  # from about here on, finding candidates costs less than it saves
+SURPLUS = 4  # to hold nearly all of the best k items, a search asks for this many times k
 # On macOS and Windows, the OpenMP in faiss's wheels aborts a process that has torch's.
 _HAS_FAISS = sys.platform == "linux"
 _SAMPLE = 40  # vectors for each cell, from which the cells are found
@@ -59,21 +60,19 @@ class VectorIndex:
         """The index of tables that differ from its own only in some rows, which may be new."""
         return replace(self, tables=tables, loose=torch.cat([self.loose, rows]).unique())
 
-    def search(self, queries: Tensor, counts: Tensor) -> ops.SparseRows:
-        """About the best ``counts`` rows for each query, with their rough inner products."""
+    def search(self, queries: Tensor, counts: Tensor) -> Tensor:
+        """About the best ``counts`` rows for each query, and then -1 up to the largest count."""
         width = int(counts.max())
-        values = torch.full((len(queries), width), -torch.inf)
         rows = torch.full((len(queries), width), -1)
         # Rounding keeps the searches few, and each query's result independent of the others.
         rounded = 2 ** counts.log2().ceil().long()
         for count in rounded.unique().tolist():
             chosen = rounded == count
             own = slice(min(count, width))
-            found = self._best(queries[chosen], count)
-            values[chosen, own], rows[chosen, own] = (part[:, own] for part in found)
-        return ops.SparseRows.from_padded(rows, values, len(self.tables[0])).largest(counts)
+            rows[chosen, own] = self._best(queries[chosen], count)[:, own]
+        return rows.masked_fill_(torch.arange(width) >= counts[:, None], -1)
 
-    def _best(self, queries: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    def _best(self, queries: Tensor, count: int) -> Tensor:
         values = torch.full((len(queries), count), -torch.inf)
         rows = torch.full((len(queries), count), -1)
         if self.cells is not None:
@@ -87,7 +86,7 @@ class VectorIndex:
             products = ops.product(queries, _side_by_side(self.tables, loose))
             values, places = torch.cat([values, products], 1).topk(count)
             rows = torch.cat([rows, loose.expand(len(queries), -1)], 1).gather(1, places)
-        return values, rows
+        return rows
 
 
 def _side_by_side(tables: Sequence[Tensor], rows: Tensor) -> Tensor:

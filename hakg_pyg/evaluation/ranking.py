@@ -2,22 +2,40 @@
 
 import math
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from hakg_pyg import ops, progress
+from hakg_pyg.evaluation.nearest import SURPLUS, VectorIndex, is_large
 
 ScoreFunction = Callable[[Tensor], Tensor]  # users -> a new tensor [users, items]
 _SCORES_IN_A_BLOCK = 2**22
 # More users would share the reading of the item vectors, but a large block is mapped afresh by the
 # allocator each time, which costs more.
 _FEWEST_IN_A_BLOCK = 16
+_WIDTH_OF_CANDIDATES = 2**16  # a user with them takes the memory of so many scores
+
+
+class InnerProduct(NamedTuple):
+    """The ``ScoreFunction`` of user vectors and item vectors."""
+
+    users: Tensor
+    items: Tensor
+
+    def __call__(self, rows: Tensor) -> Tensor:
+        return ops.product(self.users[rows], self.items)
 
 
 def inner_product(users: Tensor, items: Tensor) -> ScoreFunction:
     """Score by the inner products of user vectors and item vectors."""
-    return lambda rows: ops.product(users[rows], items)
+    return InnerProduct(users, items)
+
+
+def block_width(num_items: int) -> int:
+    """What a user counts for in :func:`in_blocks`, if a large catalogue is ranked by candidates."""
+    return _WIDTH_OF_CANDIDATES if is_large(num_items) else num_items
 
 
 def in_blocks(users: Tensor, num_items: int) -> Sequence[Tensor]:
@@ -75,3 +93,21 @@ def rank(
         return [top]
 
     return by_blocks(lists_of, users, columns)[0]
+
+
+def rank_nearly(score: ScoreFunction, users: Tensor, seen: ops.History, k: int) -> Tensor:
+    """:func:`rank`, but on the CPU the inner products of a large catalogue go by candidates."""
+    is_worth_it = len(users) > 0 and users.is_cpu and is_large(seen.num_items)
+    if not is_worth_it or not isinstance(score, InnerProduct):
+        return rank(score, users, seen, k)
+    index = VectorIndex.of([score.items], [1.0])
+
+    def lists_of(block: Tensor) -> list[Tensor]:
+        queries = score.users[block]
+        items = index.search(queries, SURPLUS * k + seen.degree[block])
+        scores = ops.product_at(queries, score.items, items.clamp_min(0))
+        is_closed = (items < 0) | seen.contains(block[:, None], items)
+        _, top = ops.top_k(scores.masked_fill_(is_closed, -torch.inf), k)
+        return [items.gather(1, top.clamp_min(0)).masked_fill_(top < 0, -1)]
+
+    return by_blocks(lists_of, users, block_width(seen.num_items))[0]

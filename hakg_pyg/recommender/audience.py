@@ -7,10 +7,9 @@ import pandas as pd
 import torch
 
 from hakg_pyg.errors import HAKGError
-from hakg_pyg.evaluation import in_blocks
+from hakg_pyg.evaluation import block_width, in_blocks
 from hakg_pyg.recommender.lists import as_frame
 from hakg_pyg.recommender.snapshot import Snapshot
-from hakg_pyg.scorers.scores import block_width
 
 
 def audience_of(snapshot: Snapshot, item: int, k: int) -> pd.DataFrame:

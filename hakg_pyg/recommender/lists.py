@@ -10,13 +10,13 @@ import torch
 from torch import Tensor
 
 from hakg_pyg.data import Events
-from hakg_pyg.evaluation import in_blocks
+from hakg_pyg.evaluation import block_width, in_blocks
 from hakg_pyg.recommender.catalogue import Catalogue
 from hakg_pyg.recommender.picking import Entries, Picker, Scored, Search
 from hakg_pyg.recommender.reasons import Reasons
 from hakg_pyg.recommender.snapshot import Snapshot
 from hakg_pyg.scorers import PARTS, ListKind
-from hakg_pyg.scorers.scores import block_width, locate, own_items
+from hakg_pyg.scorers.scores import locate, own_items
 
 ROWS_IN_A_BLOCK = 2**16
 _TEXT = pd.Series([""]).dtype  # what this version of pandas holds text in

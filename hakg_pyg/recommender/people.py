@@ -19,8 +19,7 @@ class People(Ids):
     def __init__(self, data: Dataset) -> None:
         super().__init__("user", data.user_ids)
         self.data = data
-        served = data.as_training(*data.served_splits)
-        self._usual_strength = served.usual_strength if served.has_strengths else None
+        self._usual_strength = data.served_strength
         self._offsets = np.searchsorted(data.events.users, np.arange(len(self) + 1, dtype=np.int32))
 
     def events(self, users: Sequence[str], changes: Changes, items: Mapping[str, int]) -> Events:

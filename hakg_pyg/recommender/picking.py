@@ -11,13 +11,12 @@ import torch
 from torch import Tensor
 
 from hakg_pyg.errors import HAKGError
-from hakg_pyg.evaluation import in_blocks
-from hakg_pyg.evaluation.nearest import is_large
+from hakg_pyg.evaluation import SURPLUS, block_width, in_blocks, is_large
 from hakg_pyg.recommender.catalogue import Catalogue, Groups, intersection
 from hakg_pyg.recommender.ids import Many
 from hakg_pyg.recommender.reasons import Reasoner, Wording
 from hakg_pyg.scorers import ListKind, Scores, kind_of_list
-from hakg_pyg.scorers.scores import CANDIDATES, SURPLUS, block_width, union
+from hakg_pyg.scorers.scores import CANDIDATES, union
 
 _SPREAD_RANK = 100  # a user's scores are measured by their fall from the first to this one
 _FULL_DISCOVERY = 2.0  # in such falls, what the most popular item loses

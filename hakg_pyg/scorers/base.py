@@ -122,6 +122,13 @@ class Scorer(ABC):
         shares = self.shares(history, history.items.new_tensor([item]))[:, 0]
         return Explanation(shares.sum() - shares, by_item={self.part: shares})
 
+    def factors(self, histories: Histories) -> list[ops.SparseRows] | None:
+        """Sparse matrices whose product is the scores, if they have that form.
+
+        Only the first depends on the histories. The last may lack the columns of added items.
+        """
+        return None
+
     def vectors(self, histories: Histories) -> tuple[Tensor, Tensor] | None:
         """User and item vectors whose inner product is the score, if it has that form."""
         if not self.item_tables:

@@ -35,13 +35,16 @@ class SharedFacts(Scorer):
     decay: float = 1.0
 
     def score(self, histories: Histories) -> Tensor:
-        return ops.dense_product(self._rows(histories), self.by_item, self.by_fact)
+        return ops.dense_product(*self.factors(histories))
 
     def score_at(self, histories: Histories, items: Tensor) -> Tensor:
         return self._profiles(histories).products_at(self.by_item, items)
 
     def nominate(self, histories: Histories, counts: Tensor) -> ops.SparseRows:
         return ops.sparse_product(self._profiles(histories), self.by_fact).largest(counts)
+
+    def factors(self, histories: Histories) -> list[ops.SparseRows]:
+        return [self._rows(histories), self.by_item, self.by_fact]
 
     def shares(self, history: Histories, items: Tensor) -> Tensor:
         return (

@@ -12,9 +12,8 @@ from torch import Tensor
 from hakg_pyg import ops
 from hakg_pyg.data import Dataset
 from hakg_pyg.data.content import Content
-from hakg_pyg.evaluation import in_blocks
-from hakg_pyg.evaluation.nearest import is_large
-from hakg_pyg.scorers.scores import SURPLUS, Scores, block_width, union
+from hakg_pyg.evaluation import SURPLUS, block_width, in_blocks, is_large
+from hakg_pyg.scorers.scores import Scores, union
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array

@@ -35,7 +35,7 @@ class ItemToItem(Scorer):
     stand_ins: ops.SparseRows | None = None
 
     def score(self, histories: Histories) -> Tensor:
-        known = ops.dense_product(*self._factors(histories))
+        known = ops.dense_product(*self.factors(histories))
         if self.stand_ins is None:
             return known
         if len(known) == 0:
@@ -54,6 +54,10 @@ class ItemToItem(Scorer):
         if self.stand_ins is None:
             return best
         return ops.sparse_product(best, self._stood_for).largest(counts)
+
+    def factors(self, histories: Histories) -> list[ops.SparseRows]:
+        matrices = [self.matrix] if self.stand_ins is None else [self.stand_ins, self.matrix]
+        return [histories.matrix(matrices[0].num_rows, self._weights(histories)), *matrices]
 
     def shares(self, history: Histories, items: Tensor) -> Tensor:
         weights = self._weights(history)[:, None]
@@ -85,14 +89,9 @@ class ItemToItem(Scorer):
         assert self.stand_ins is not None
         return self.stand_ins.transposed()
 
-    def _factors(self, histories: Histories) -> list[ops.SparseRows]:
-        """The matrices whose product is the scores of the items in :attr:`matrix`."""
-        matrices = [self.matrix] if self.stand_ins is None else [self.stand_ins, self.matrix]
-        return [histories.matrix(matrices[0].num_rows, self._weights(histories)), *matrices]
-
     @kept_with_histories
     def _sums(self, histories: Histories) -> ops.SparseRows:
-        return ops.sparse_product(*self._factors(histories))
+        return ops.sparse_product(*self.factors(histories))
 
     def _has_added(self, *groups: Tensor) -> bool:
         return any((items.numpy() >= self.matrix.num_rows).any() for items in groups)

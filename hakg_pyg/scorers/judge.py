@@ -9,12 +9,11 @@ from hakg_pyg import ops
 from hakg_pyg.data import Dataset
 from hakg_pyg.data.events import NEVER
 from hakg_pyg.data.histories import Histories
-from hakg_pyg.evaluation import Evaluation
-from hakg_pyg.evaluation.nearest import is_large
+from hakg_pyg.evaluation import SURPLUS, Evaluation, block_width, is_large
 from hakg_pyg.evaluation.ranking import by_blocks
 from hakg_pyg.scorers.base import Scorer
 from hakg_pyg.scorers.mixture import ListKind, Mixture
-from hakg_pyg.scorers.scores import CANDIDATES, SURPLUS, Scores, block_width, own_items
+from hakg_pyg.scorers.scores import CANDIDATES, Scores, own_items
 
 KNOWN_BEFORE = {"valid": ("train",), "test": ("train", "valid")}
 _IN_ORDER_SHARE = 0.9  # of validation pairs that must be no earlier than their users' others

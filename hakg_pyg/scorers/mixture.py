@@ -61,7 +61,7 @@ class Mixture:
         """
         counts = count + histories.lengths
         indexed = self.index.terms_among(self.terms)
-        parts = [histories.matrix(0)]
+        parts: list[ops.SparseRows | Tensor] = [histories.matrix(0)]
         parts += [
             term.scorer.nominate(histories, counts)
             for name, term in self.terms.items()

@@ -9,13 +9,12 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from hakg_pyg.data.histories import Histories
-from hakg_pyg.evaluation import in_blocks
-from hakg_pyg.evaluation.nearest import is_large
+from hakg_pyg.evaluation import block_width, in_blocks, is_large
 from hakg_pyg.scorers.base import Explanation, Scorer, kept_with_histories
 from hakg_pyg.scorers.evidence import Evidence, Rivals, ScoreAt, as_features
 from hakg_pyg.scorers.item_facts import Facts, ItemFacts, NewItems
 from hakg_pyg.scorers.mixture import Mixture
-from hakg_pyg.scorers.scores import CANDIDATES, Scores, block_width, locate, union
+from hakg_pyg.scorers.scores import CANDIDATES, Scores, locate, union
 
 PART = "attribute"  # the part of a score that holds what its item gains or loses by being new
 _NEW_ITEMS = "new items"  # a key beside the scorers' names

@@ -83,7 +83,10 @@ class PeerPopularity(Scorer):
     liking: ops.SparseRows
 
     def score(self, histories: Histories) -> Tensor:
-        return ops.dense_product(self._groups_of(histories), self.liking)
+        return ops.dense_product(*self.factors(histories))
+
+    def factors(self, histories: Histories) -> list[ops.SparseRows]:
+        return [self._groups_of(histories), self.liking]
 
     def score_at(self, histories: Histories, items: Tensor) -> Tensor:
         return self._groups_of(histories).products_at(self._by_item, items)

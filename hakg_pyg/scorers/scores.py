@@ -9,11 +9,8 @@ from torch import Tensor
 
 from hakg_pyg import ops
 from hakg_pyg.data.histories import Histories
-from hakg_pyg.evaluation.nearest import is_large
 
 CANDIDATES = 256  # that each scorer names for a list, beside the history's own items
-SURPLUS = 4  # the candidates hold nearly all of the best items, down to this share of that number
-_WIDTH_OF_CANDIDATES = 2**16  # a history with them takes the memory of so many scores
 _ITEM_BITS = 32
 
 
@@ -104,11 +101,6 @@ def union(parts: Iterable[ops.SparseRows | Tensor], num_rows: int) -> Tensor:
 def own_items(histories: Histories) -> Tensor:
     """The candidates for a list of what each user has had."""
     return union([histories.matrix(0)], len(histories))
-
-
-def block_width(num_items: int) -> int:
-    """What a history counts for in :func:`~hakg_pyg.evaluation.in_blocks`."""
-    return _WIDTH_OF_CANDIDATES if is_large(num_items) else num_items
 
 
 def locate(wanted: np.ndarray, ordered: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

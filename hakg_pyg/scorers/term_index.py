@@ -36,9 +36,7 @@ class TermIndex:
         }
         return linear if sum(table.size(1) for table in _tables(linear)) > 1 else {}
 
-    def search(
-        self, terms: dict[str, Term], histories: Histories, counts: Tensor
-    ) -> ops.SparseRows:
+    def search(self, terms: dict[str, Term], histories: Histories, counts: Tensor) -> Tensor:
         """About the best ``counts`` items of each history, by the sum of :meth:`terms_among`."""
         if self.built is None:
             with _building:

@@ -12,11 +12,10 @@ import torch
 from scipy.optimize import lsq_linear
 from torch import Tensor
 
-from hakg_pyg.evaluation import Evaluation
+from hakg_pyg.evaluation import Evaluation, block_width
 from hakg_pyg.evaluation.ranking import by_blocks
 from hakg_pyg.scorers.judge import Judge
 from hakg_pyg.scorers.mixture import Mixture
-from hakg_pyg.scorers.scores import block_width
 from hakg_pyg.scorers.terms import Term
 
 _CANDIDATES = 60  # from each scorer

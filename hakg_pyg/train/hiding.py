@@ -14,13 +14,11 @@ from torch import Tensor
 
 from hakg_pyg import ops
 from hakg_pyg.data import Dataset
-from hakg_pyg.evaluation import in_blocks
-from hakg_pyg.evaluation.nearest import is_large
+from hakg_pyg.evaluation import block_width, in_blocks, is_large
 from hakg_pyg.scorers import Histories, ItemFacts, Judge, Mixture, Scores
 from hakg_pyg.scorers.evidence import Evidence, ScoreAt, as_features
 from hakg_pyg.scorers.fact_weights import fact_weights
 from hakg_pyg.scorers.new_items import MixtureWithNewItems, Newcomers, Rule
-from hakg_pyg.scorers.scores import block_width
 from hakg_pyg.train.stopping import quality
 
 _FOLDS = 8  # of the items, which are hidden in turn

@@ -10,7 +10,7 @@ from typing import Any
 from tqdm import tqdm
 
 from hakg_pyg.data import Dataset
-from hakg_pyg.evaluation import Evaluation, ScoreFunction, rank
+from hakg_pyg.evaluation import Evaluation, ScoreFunction, rank_nearly
 from hakg_pyg.progress import bar as draw_bar
 from hakg_pyg.scorers import Judge
 from hakg_pyg.train.group import Group
@@ -190,7 +190,7 @@ class Loop:
         users = judge.users(math.ceil(share * len(judge.users())))
         device = self.group.device
         with self.group.dividing():
-            lists = rank(score, users.to(device), judge.seen.to(device), _LIST)
+            lists = rank_nearly(score, users.to(device), judge.seen.to(device), _LIST)
         return Evaluation.of(_LIST, users, lists.cpu(), judge.held_out).means()
 
     def _call_back(
