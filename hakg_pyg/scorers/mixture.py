@@ -7,6 +7,7 @@ from typing import Any, Literal
 import torch
 from torch import Tensor
 
+from hakg_pyg import ops
 from hakg_pyg.data.histories import Histories
 from hakg_pyg.scorers.base import PARTS, Explanation, Scorer
 from hakg_pyg.scorers.item_facts import Facts, ItemFacts, NewItems

@@ -35,3 +35,32 @@ def test_block_and_inner_products(chosen):
     others = torch.tensor([7, 2, 3])
     torch.testing.assert_close(sparse.block(rows, others), dense[rows][:, others])
     torch.testing.assert_close(sparse.inner_products(rows, others), dense[rows] @ dense[others].t())
+
+
+def as_dense(sparse):
+    return torch.from_numpy(sparse.to_scipy().toarray())
+
+
+@pytest.mark.parametrize("rows", [0, 1, 6])
+def test_sparse_product_and_transpose(rows):
+    dense, sparse = zip(matrix(rows, 9), matrix(9, 7), matrix(7, 11), strict=True)
+    product = ops.sparse_product(*sparse)
+    torch.testing.assert_close(as_dense(product), dense[0] @ dense[1] @ dense[2])
+    torch.testing.assert_close(as_dense(product.transposed()), as_dense(product).t())
+
+
+def test_each_row_has_columns_of_its_own():
+    (dense, sparse), (other_dense, other) = matrix(6, 12), matrix(12, 12)
+    wanted = torch.randint(12, (6, 20))
+    products = (dense @ other_dense.t()).gather(1, wanted)
+    torch.testing.assert_close(sparse.at(wanted), dense.gather(1, wanted))
+    torch.testing.assert_close(sparse.products_at(other, wanted), products)
+    torch.testing.assert_close(ops.product_at(dense, other_dense, wanted), products)
+
+
+def test_largest_keeps_the_first_of_equals():
+    dense = torch.randint(1, 6, (40, 30)).float()
+    counts = torch.arange(40)
+    ranks = dense.argsort(descending=True, stable=True).argsort()
+    found = ops.SparseRows.from_scipy(sp.csr_array(dense.numpy())).largest(counts)
+    torch.testing.assert_close(as_dense(found), dense * (ranks < counts[:, None]))

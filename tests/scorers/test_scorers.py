@@ -86,6 +86,23 @@ def test_new_items_move_nothing_and_the_state_is_whole(scorer, data):
     torch.testing.assert_close(scores[:, :-1], scorer.score(histories), atol=1e-5, rtol=1e-5)
 
 
+@pytest.mark.parametrize("is_grown", [False, True])
+def test_chosen_items_have_the_same_scores_and_the_best_are_nominated(scorer, data, is_grown):
+    if is_grown:
+        facts = ItemFacts.from_dataset(data)
+        scorer = scorer.with_items(NewItems.among(facts, facts.select(torch.tensor([7, 50]))))
+    histories = data.liked("train").select(torch.arange(30))
+    scores = scorer.score(histories)
+    items = torch.randint(scores.size(1), (30, 60))
+    found = scorer.score_at(histories, items)
+    torch.testing.assert_close(found, scores.gather(1, items), atol=1e-5, rtol=1e-5)
+
+    nominees = scorer.nominate(histories, torch.full((30,), 25))
+    is_named = nominees._replace(values=torch.ones(len(nominees.values))).to_scipy().toarray() > 0
+    best = scores.where(torch.from_numpy(is_named), 0).amax(1).clamp_min(0)
+    torch.testing.assert_close(best, scores.amax(1).clamp_min(0), atol=1e-5, rtol=1e-5)
+
+
 def test_empty_histories_and_none(scorer, data):
     assert scorer.score(Histories.of_new_user(torch.tensor([], dtype=torch.int64))).isfinite().all()
     nobody = one_history(data).select(torch.tensor([], dtype=torch.int64))
