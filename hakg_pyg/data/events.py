@@ -10,6 +10,7 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
+from hakg_pyg.memory import require_memory
 from hakg_pyg.progress import bar
 
 DISLIKE, SHOWN, LIKE = -1, 0, 1
@@ -26,6 +27,7 @@ COLUMNS: dict[str, tuple[type, Any]] = {
     "splits": (np.int8, 0),
 }
 SPAN_ROWS = 2**17  # a long log is worked on in spans of about this many events
+_SPAN_BYTES = 160  # for each event of a span, at most. One user may have nearly all events.
 _PAIR = ("users", "items")
 _VALUES = ("times", "baskets", "verdicts", "levels", "amounts")  # the rest of a row
 _FEW_RUNS = 4  # of sorted events, which a stable sort only has to merge
@@ -114,6 +116,11 @@ class Events:
         """The columns that there are, by name."""
         return {name: column for name in COLUMNS if (column := getattr(self, name)) is not None}
 
+    @property
+    def nbytes(self) -> int:
+        """The memory that the columns take."""
+        return sum(column.nbytes for column in self.columns.values())
+
     def column(self, name: str) -> np.ndarray:
         """One column, with what its absence means if there is none."""
         if (column := getattr(self, name)) is not None:
@@ -167,6 +174,8 @@ class Events:
         if len(self) <= SPAN_ROWS:
             return self._sorted_at_once()
         grouped, spans = self._grouped()
+        longest = max(span.stop - span.start for span in spans)
+        require_memory(_SPAN_BYTES * longest, f"sorting {longest:,} events together")
         parts = (grouped.select(span)._sorted_at_once() for span in bar("sorting events", spans))
         return _written(parts, grouped)
 

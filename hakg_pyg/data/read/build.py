@@ -11,6 +11,7 @@ from hakg_pyg.data.dataset import Dataset
 from hakg_pyg.data.events import Events, is_among
 from hakg_pyg.data.ids import fold, in_order
 from hakg_pyg.data.options import Options
+from hakg_pyg.data.read import room
 from hakg_pyg.data.read.derived import add_derived, content_of, distinct_facts, with_ancestors
 from hakg_pyg.data.read.records import Records, Triples
 from hakg_pyg.data.split import SPLIT_NAMES, cut, method_of
@@ -49,6 +50,8 @@ class Numbering:
 
     def facts(self, parts: list[Triples], heads: Numbers) -> np.ndarray:
         """Triples as numbers, ``[3, triples]``."""
+        count = sum(len(part.heads.codes) for part in parts)
+        room.require_room(room.TRIPLE * count, f"{count:,} triples")
         numbered = [
             np.stack(
                 [

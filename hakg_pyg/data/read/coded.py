@@ -205,6 +205,8 @@ def _encoded(column: Column) -> tuple[pa.Array, np.ndarray]:
 
 
 def _texts(values: pa.Array) -> list[str]:
+    if pa.types.is_integer(values.type):
+        return values.cast(pa.large_string()).fill_null("").to_pylist()
     if pa.types.is_floating(values.type):  # float32 must not gain digits
         return [as_text(value) for value in values.to_numpy(zero_copy_only=False)]
     return [as_text(value) for value in values.to_pylist()]

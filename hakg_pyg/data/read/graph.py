@@ -9,6 +9,7 @@ import numpy as np
 
 from hakg_pyg.data.ids import plain, words_of
 from hakg_pyg.data.options import Options
+from hakg_pyg.data.read import room
 from hakg_pyg.data.read.cells import NOTHING
 from hakg_pyg.data.read.columns import is_usual, noun_of, split_type
 from hakg_pyg.data.read.describing import Descriptions
@@ -242,6 +243,7 @@ def _add_columns(
     creators = [place for place in table.header.candidates("creator") if place in loaded]
     if what == "item" and creators and "creator" in records.rules.get("columns", {}):
         ids = with_creators(ids, table.cells(creators[0]))
+    room.require_room(room.FACT_CELL * len(ids.codes) * (1 + len(loaded)), table.source)
     owners = ids.tolist()
     if name is not None:
         _add_names(records, owners, table.cells(name).tolist())

@@ -11,7 +11,7 @@ import pandas as pd
 from hakg_pyg.data.events import DISLIKE, Events
 from hakg_pyg.data.ids import words_of
 from hakg_pyg.data.options import Options
-from hakg_pyg.data.read import keys
+from hakg_pyg.data.read import keys, room
 from hakg_pyg.data.read.cells import (
     is_blank,
     parse_label,
@@ -221,6 +221,7 @@ class InteractionReader:
 
     def _without_guests(self, rows: Events, is_guest: np.ndarray) -> tuple[Events, Coded, Coded]:
         """The other rows, and their users and items."""
+        room.require_room(2 * rows.nbytes, self.table.source)
         self.guests = rows.select(is_guest).liking()
         self.dropped["rows with no user"] += self.table.drop(is_guest)
         users, items = self._ids()

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hakg_pyg.data.ids import as_id
+from hakg_pyg.data.read import room
 from hakg_pyg.data.read.batches import Batches, gather
 from hakg_pyg.data.read.coded import Coded, Coder, Column, chunks_of, is_text, whole
 from hakg_pyg.data.read.columns import Header, MissingColumn, flag
@@ -98,6 +99,8 @@ class Table:
 
     def keep(self, rows: np.ndarray) -> None:
         """Goes on with the rows under a mask, or at some places, which may repeat."""
+        raw = [own for own in self._columns.values() if not isinstance(own, Coded)]
+        room.require_room(sum(own.nbytes for own in raw) + room.CELL * len(rows), self.source)
         self._selections.append(rows)
         for place, column in self._columns.items():
             if isinstance(column, Coded):

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -83,11 +84,8 @@ def _lines(path: Path, encoding: str) -> Iterator[_Objects]:
     for block in text_blocks(path, encoding):
         texts = block.text.removesuffix("\n").split("\n")
         lines = {number: text for number, text in enumerate(texts, first) if text.strip()}
-        rows = [
-            _decode(text.removeprefix("\ufeff"), path, number) for number, text in lines.items()
-        ]
         first += len(texts)
-        yield _Objects(rows, list(lines), block.ahead(first - 1))
+        yield _Objects(_decode_each(lines, path), list(lines), block.ahead(first - 1))
 
 
 def _array(path: Path, encoding: str) -> Iterator[_Objects]:
@@ -96,6 +94,14 @@ def _array(path: Path, encoding: str) -> Iterator[_Objects]:
         own = rows[start : start + BATCH_ROWS]
         end = start + len(own)
         yield _Objects(own, range(start + 1, end + 1), len(rows) - end)
+
+
+def _decode_each(lines: dict[int, str], path: Path) -> list[Any]:
+    """One call for all the lines is quicker, and one for each finds the line with a fault."""
+    with suppress(json.JSONDecodeError, RecursionError):
+        if len(rows := _DECODER.decode(f"[{','.join(lines.values())}]")) == len(lines):
+            return rows
+    return [_decode(text.removeprefix("\ufeff"), path, number) for number, text in lines.items()]
 
 
 def _decode(text: str, path: Path, first_line: int) -> Any:
