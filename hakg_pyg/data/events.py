@@ -224,7 +224,7 @@ class Events:
         parts = (part._reduced_at_once() for part in self.parts())
         if count < len(self):
             return _joined(parts, count)
-        shared = {"users": self.users, "items": self.items, "times": self.times}
+        shared: dict[str, Any] = {"users": self.users, "items": self.items, "times": self.times}
         return replace(_joined(parts, count, without=shared), **shared)
 
     def count_pairs(self) -> int:
