@@ -28,8 +28,11 @@ def log_what_was_read(data: Dataset) -> None:
     lines = [*data.remarks, f"{sizes}; {pairs} pairs (train, valid, test){split}"]
     if counts.unliked:
         lines.append(f"seen but not liked: {counts.unliked:,} pairs")
-    if data.notes:
-        causes = [f"{count:,} {cause}" for cause, count in data.notes.items()]
+    notes = dict(data.notes)
+    if repeats := notes.pop("repeated pairs", 0):
+        lines.append(f"rows that repeat a pair: {repeats:,}")
+    if notes:
+        causes = [f"{count:,} {cause}" for cause, count in notes.items()]
         lines.append(f"left out: {', '.join(causes)}")
     for message in lines:
         log(message)

@@ -147,7 +147,7 @@ class Events:
             return replace(self, **{name: own[chosen] for name, own in self.columns.items()})
         if chosen.dtype != bool:
             return replace(self, **{name: own.take(chosen) for name, own in self.columns.items()})
-        count = np.count_nonzero(chosen)
+        count = int(np.count_nonzero(chosen))
         if count == len(self):
             return self
         # Places are quicker than a mask.

@@ -41,8 +41,8 @@ def count_pairs(dataset: Dataset) -> PairCounts:
 def describe(dataset: Dataset) -> dict[str, Any]:
     """Sizes, degrees, coverage, relations, duplicates and leaks, as values that JSON can hold.
 
-    Degrees count the liked pairs of all splits. Duplicates and leaks are those of the source,
-    which the reader dropped.
+    Degrees count the liked pairs of all splits. Duplicate pairs are the rows beyond a pair's
+    first, such as reorders. A leak is a pair that an earlier split of the source had liked.
 
     Args:
         dataset: The data set to describe.

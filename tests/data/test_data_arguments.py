@@ -57,3 +57,9 @@ def test_commands_say_what_they_read(folder, capsys):
         assert "rating is the rating (a like from 3); not used: shop" in text
         assert "not read: stock.csv" in text and "seen but not liked: 1" in text
     assert "left out: 1 rows with no user" in said
+
+
+def test_a_reorder_is_not_said_to_be_left_out(folder, capsys):
+    read_data(make_parser().parse_args([str(folder(sales_csv="user,item,time\nu,a,1\nu,a,2\n"))]))
+    said = capsys.readouterr().err
+    assert "rows that repeat a pair: 1" in said and "left out" not in said
