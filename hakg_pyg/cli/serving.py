@@ -9,7 +9,7 @@ from typing import Any
 
 import pandas as pd
 
-from hakg_pyg import ops
+from hakg_pyg import ops, progress
 from hakg_pyg.cli.printing import Output, Stream, cell
 from hakg_pyg.errors import HAKGError
 from hakg_pyg.recommender import Recommender, TrainedModel, Wording, write_table
@@ -82,7 +82,8 @@ def export(args: Namespace) -> Output:
     """Write vectors for an inner-product index."""
     recommender = Recommender.load(args.run)
     _refuse_own_files(args.out, args.run, recommender.model)
-    recommender.export(args.out)
+    with progress.showing():
+        recommender.export(args.out)
     return {"file": str(args.out)}, printable(f"Wrote {args.out}")
 
 

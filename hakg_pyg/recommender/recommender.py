@@ -320,7 +320,8 @@ class Recommender:
         snapshot = self._snapshot
         ids = snapshot.everyone()
         histories = snapshot.histories(ids)
-        users, items = as_vectors(snapshot.model.mixture, histories, len(snapshot.items))
+        model = snapshot.model
+        users, items = as_vectors(model.mixture, histories, len(snapshot.items), len(model.added))
         return {
             "users": users.numpy(),
             "items": np.delete(items.numpy(), snapshot.items.removed, 0),

@@ -4,47 +4,50 @@ import torch
 from torch import Tensor
 
 from hakg_pyg import ops
-from hakg_pyg.evaluation.ranking import by_blocks
-from hakg_pyg.scorers import Histories, Mixture
+from hakg_pyg.evaluation import in_blocks
+from hakg_pyg.recommender.projection import projection, ridge, sample_of
+from hakg_pyg.scorers import Histories, Mixture, Term
+from hakg_pyg.scorers.new_items import MixtureWithNewItems
 
-_CHANNELS = 256  # for the scorers that are not inner products
-_SAMPLED_SCORES = 2**26
+_USERS_FOR_NEW_ITEMS = 512
+_NEW_ITEMS_PENALTY = 0.1
 
 
-def as_vectors(mixture: Mixture, histories: Histories, num_items: int) -> tuple[Tensor, Tensor]:
+def as_vectors(
+    mixture: Mixture, histories: Histories, num_items: int, num_added: int
+) -> tuple[Tensor, Tensor]:
     """Vectors whose inner product is the score, or else as near to it as they can be.
 
-    Scorers that are inner products keep their own vectors. The sum of the others is projected on
-    the leading directions of a sample of users' scores.
+    Scorers that are inner products keep their own vectors, and the sum of the others is projected.
+    A new item's score has a rule of its own, so its vector is fitted to a sample of users' scores.
+
+    Args:
+        mixture: The scorers.
+        histories: The users.
+        num_items: How many items there are.
+        num_added: How many of the last ones were added since the mixture was fitted.
     """
-    users = []
-    items = []
-    others = []
-    for name, term in mixture.terms.items():
-        vectors = term.scorer.vectors(histories) if term.is_linear else None
-        if vectors is None:
-            others.append(name)
-            continue
-        users.append(term.apply(vectors[0], histories.lengths[:, None]))
-        items.append(vectors[1])
-    if others:
-        rest = mixture.only(others)
-        basis = _leading_directions(rest, histories, num_items)
+    parts = {name: _own_vectors(term, histories) for name, term in mixture.terms.items()}
+    vectors = [own for own in parts.values() if own]
+    if others := [name for name, own in parts.items() if not own]:
+        vectors.append(projection(mixture.only(others), histories, num_items))
+    users, items = (torch.cat(side, 1) for side in zip(*vectors, strict=True))
 
-        def projected(rows: Tensor) -> list[Tensor]:
-            return [ops.product(rest.total(histories.select(rows)), basis.t())]
-
-        users += by_blocks(projected, torch.arange(len(histories)), num_items)
-        items.append(basis)
-    return torch.cat(users, 1), torch.cat(items, 1)
+    new = torch.arange(num_items - num_added, num_items)
+    if isinstance(mixture, MixtureWithNewItems):
+        new = torch.cat([mixture.evidence.items, new]).unique()
+    if len(new):
+        sample = sample_of(histories, _USERS_FOR_NEW_ITEMS)
+        blocks = in_blocks(sample, num_items)
+        scores = torch.cat([mixture.total(histories.select(rows))[:, new] for rows in blocks])
+        errors = scores - ops.product(users[sample], items[new])
+        items[new] += ridge(users[sample], errors, _NEW_ITEMS_PENALTY).t()
+    return users, items
 
 
-def _leading_directions(mixture: Mixture, histories: Histories, num_items: int) -> Tensor:
-    generator = torch.Generator().manual_seed(0)
-    count = max(_SAMPLED_SCORES // num_items, _CHANNELS)
-    sample = torch.randperm(len(histories), generator=generator)[:count]
-    scores = mixture.total(histories.select(sample))
-    basis = torch.randn(num_items, min(_CHANNELS, num_items), generator=generator)
-    for _ in range(2):
-        basis = torch.linalg.qr(ops.product(ops.product(basis.t(), scores), scores.t()).t()).Q
-    return basis
+def _own_vectors(term: Term, histories: Histories) -> tuple[Tensor, Tensor] | None:
+    vectors = term.scorer.vectors(histories) if term.is_linear else None
+    if vectors is None:
+        return None
+    gains = term.apply(torch.ones(1), histories.lengths[:, None])
+    return vectors[0] * gains, vectors[1]
