@@ -21,6 +21,8 @@ USER = "user "  # before a statement about one
 
 def folded(data: Dataset, changes: Changes) -> Dataset:
     """A data set with the items, facts and rows that wait for an update."""
+    if not (changes.rows or changes.described):
+        return replace(data, notes={}, remarks=[])
     records = Records(items=set(changes.described), rules=data.reading)
     words = word_relations(data)
     triples = []
@@ -71,9 +73,7 @@ def _vector_in(data: Dataset, item: str, fact: Fact) -> np.ndarray | None:
 
 def after_learning(changes: Changes, before: Dataset, after: Dataset) -> Changes:
     """A model's changes once it has learned ``after``, in which none of them waits any more."""
-    served = before.served_splits
-    # Users and items keep their numbers as a data set grows, so events compare as they are.
-    pairs = after.events_of(*served).beyond(before.events_of(*served)).reduced().pairs
+    pairs = _new_events(before, after).reduced().pairs
     guests = after.guests.beyond(before.guests)
     baskets = torch.from_numpy(np.stack([guests.column("baskets"), guests.items]))
     old_facts = statements(before)
@@ -90,6 +90,18 @@ def after_learning(changes: Changes, before: Dataset, after: Dataset) -> Changes
         gained=Vocabulary(among(gained, facts)),
         dropped=Vocabulary(without(dropped, among(dropped, facts))),
     )
+
+
+def _new_events(before: Dataset, after: Dataset) -> Events:
+    """Users and items keep their numbers as a data set grows, so events compare as they are."""
+    users = np.arange(after.num_users + 1, dtype=np.int32)
+    counts = [np.diff(own.events.users.searchsorted(users)) for own in (before, after)]
+    has_more = counts[0] != counts[1]
+    old, new = (
+        replace(own, events=own.events.select(has_more[own.events.users]))
+        for own in (before, after)
+    )
+    return new.events_of(*before.served_splits).beyond(old.events_of(*before.served_splits))
 
 
 def statements(data: Dataset) -> pa.Array:

@@ -292,7 +292,8 @@ def take_over(run: Path, data: Dataset) -> tuple[Changes, Bookmark]:
 def _totals_of(data: Dataset) -> dict[str, Any]:
     """What serving asks of all the events. It is stored, so that no list need go through them."""
     popularity = torch.from_numpy(data.served_popularity)
-    return {"served_popularity": popularity, "latest_time": data.latest_time}
+    others = {name: getattr(data, name) for name in ("latest_time", "served_strength")}
+    return {"served_popularity": popularity} | others
 
 
 def _with_totals(data: Dataset, totals: dict[str, Any]) -> Dataset:
