@@ -4,6 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TypedDict
 
 import numpy as np
@@ -72,14 +73,21 @@ class FactReader:
         )
         self._columns: dict[str, _Column] = {}
         self._linked: set[str] = set()
-        self._spellings = {fold(entity): entity for entity in records.earlier_entities}
-        self._earlier = set(self._spellings.values())
         self._described = records.described.setdefault(kind, {})
 
     @property
     def relations(self) -> set[str]:
         """Those of the columns so far, and of earlier tables."""
         return {*self._columns, *self.rules}
+
+    @cached_property
+    def _earlier(self) -> dict[str, str]:
+        """The earlier entities by their folded ids. A source without facts never needs them."""
+        return {fold(entity): entity for entity in self.records.earlier_entities}
+
+    @cached_property
+    def _spellings(self) -> dict[str, str]:
+        return dict(self._earlier)
 
     def add(
         self,
@@ -125,7 +133,7 @@ class FactReader:
 
     def name(self, entity: str, name: str) -> None:
         """Names an entity, unless a table of values has named it, now or earlier."""
-        if entity not in self._earlier:
+        if self._earlier.get(fold(entity)) != entity:
             self.records.entity_names.setdefault(entity, name)
 
     def finish(self) -> list[Triples]:
