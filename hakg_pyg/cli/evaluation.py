@@ -3,7 +3,7 @@
 from argparse import Namespace
 from dataclasses import replace
 
-from hakg_pyg.cli.printing import Output, cell, of_metrics
+from hakg_pyg.cli.printing import APPROXIMATE, Output, cell, of_metrics
 from hakg_pyg.evaluation import METRICS
 from hakg_pyg.recommender import TrainedModel
 from hakg_pyg.scorers import Mixture, Term
@@ -49,7 +49,10 @@ def _with_repeats(model: TrainedModel, cutoffs: list[int], again: bool) -> Outpu
     if not figures["model"]:
         return value, "The test split holds nothing that such a list could find."
     rows = [[name, *row] for name, own in figures.items() for row in _rows(own, cutoffs)]
-    return value, table(["", "k", *METRICS], rows)
+    text = table(["", "k", *METRICS], rows)
+    if results["model"].is_approximate:
+        return value | {"approximate": True}, f"{text}\n{APPROXIMATE}"
+    return value, text
 
 
 def _rows(figures: dict[str, float], cutoffs: list[int]) -> list[list[str]]:

@@ -9,6 +9,7 @@ from hakg_pyg.text import printable
 
 Output = tuple[Any, str]  # what --json prints, and what is printed without it
 Stream = Iterator[str]  # a result that is printed as it is made, since it may be large
+APPROXIMATE = "approximate: the catalogue is large, so only candidates were ranked, as in its lists"
 
 
 def allow_any_text() -> None:
@@ -51,4 +52,7 @@ def of_metrics(metrics: dict[str, Any]) -> Output:
             f"{metrics['repeats']:.0%} of what users took in the test they had had before, which "
             "these figures leave out: --keep-seen and --again list and measure that too"
         )
+    if metrics.get("approximate"):
+        shown["approximate"] = True
+        lines.append(APPROXIMATE)
     return shown | {"test_groups": groups}, "\n".join(lines)
