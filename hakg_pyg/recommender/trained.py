@@ -15,6 +15,7 @@ from hakg_pyg.evaluation import Evaluation
 from hakg_pyg.files import exclusive
 from hakg_pyg.recommender.changes import Changes, Fact
 from hakg_pyg.recommender.folding import folded, vectors_of
+from hakg_pyg.recommender.known_graph import known_graph
 from hakg_pyg.recommender.overwriting import require_changes, with_removals
 from hakg_pyg.recommender.testing import evaluate_on_test, report_on_test
 from hakg_pyg.scorers import NETWORK, ItemFacts, Mixture, NewItems, kind_of_list
@@ -156,12 +157,9 @@ class TrainedModel:
     ) -> dict[str, dict[Fact, tuple[int, int]]]:
         """Of each item's facts, those that the model has learned, as (relation, entity)."""
         data = self.data
-        is_learned = torch.arange(data.num_entities) < data.num_items  # or its vector is random
-        is_learned[data.triples[::2].flatten()] = True
-        relations = {data.relation_ids[own]: own for own in data.triples[1].unique().tolist()}
+        _, is_learned, relations, first_inverse = known_graph(data)
         facts = [(item, Fact._make(own)) for item in described for own in described[item]]
         entities = data.entity_ids.numbers([fact.entity for _, fact in facts]).tolist()
-        first_inverse = data.first_inverse
 
         usable: dict[str, dict[Fact, tuple[int, int]]] = {item: {} for item in described}
         for (item, fact), entity in zip(facts, entities, strict=True):
@@ -175,7 +173,8 @@ class TrainedModel:
     def _with_described(self, described: dict[str, list[list]]) -> "TrainedModel":
         """A model in which these items, new or not, have just these facts."""
         usable = self.usable_facts(described)
-        numbers = {item: number for number, item in enumerate([*self.data.item_ids, *self.added])}
+        ids = enumerate([*self.data.item_ids, *self.added])
+        numbers = {item: number for number, item in ids if item in described}
         mixture = self.mixture
         facts = self.facts
 
@@ -191,7 +190,7 @@ class TrainedModel:
             facts = facts.joined(rows).select(ops.replacing(len(facts), places))
         if new := [item for item in described if item not in numbers]:
             # Only items as trained stand in, so the order of additions makes no difference.
-            trained = ItemFacts.from_dataset(self.data)
+            trained = known_graph(self.data).facts
             mixture = mixture.with_items(NewItems.among(trained, facts_of(new)))
             facts = facts.joined(facts_of(new))
         model = replace(self, mixture=mixture, facts=facts, added=(*self.added, *new))
