@@ -70,7 +70,7 @@ def build_parser() -> ArgumentParser:
 
 def _train(parser: ArgumentParser) -> None:
     _add_training(parser, "RUN")
-    parser.add_argument("--seed", type=int, default=0)
+    _add_seed(parser)
     again = parser.add_mutually_exclusive_group()
     again.add_argument("--resume", action="store_true", help="continue an interrupted run")
     again.add_argument("--overwrite", action="store_true", help="replace the run that is in RUN")
@@ -106,7 +106,7 @@ def _recommend(parser: ArgumentParser) -> None:
 def _explain(parser: ArgumentParser) -> None:
     _add_run(parser)
     _add_user(parser)
-    parser.add_argument("--item", required=True, metavar="ID")
+    _add_item(parser)
     text = "items, and paths for each, to show (default: 3)"
     parser.add_argument("--top", type=_count, default=3, help=text)
     _add_repeats(parser)
@@ -114,23 +114,24 @@ def _explain(parser: ArgumentParser) -> None:
 
 def _similar(parser: ArgumentParser) -> None:
     _add_run(parser)
-    parser.add_argument("--item", required=True, metavar="ID")
+    _add_item(parser)
     _add_k(parser)
     _add_filters(parser)
 
 
 def _audience(parser: ArgumentParser) -> None:
     _add_run(parser)
-    parser.add_argument("--item", required=True, metavar="ID")
+    _add_item(parser)
     _add_k(parser)
 
 
 def _add(parser: ArgumentParser) -> None:
     _add_run(parser)
-    parser.add_argument("--item", required=True, metavar="ID")
-    parser.add_argument("--name")
-    fact = ("RELATION", "ENTITY")
-    parser.add_argument("--fact", nargs=2, action="append", default=[], metavar=fact)
+    parser.add_argument("--item", required=True, metavar="ID", help="the new item's id")
+    parser.add_argument("--name", help="its title")
+    text = "a fact such as brand Acme, or a column's text or vector; repeat for more"
+    fact = ("RELATION", "VALUE")
+    parser.add_argument("--fact", nargs=2, action="append", default=[], metavar=fact, help=text)
     text = "the item may exist; these facts then replace its own"
     parser.add_argument("--replace", action="store_true", help=text)
 
@@ -150,7 +151,9 @@ def _update(parser: ArgumentParser) -> None:
 
 def _export(parser: ArgumentParser) -> None:
     _add_run(parser)
-    parser.add_argument("--out", type=Path, required=True, metavar="FILE.npz")
+    parser.add_argument(
+        "--out", type=Path, required=True, metavar="FILE.npz", help="where to write"
+    )
 
 
 def _plot(parser: ArgumentParser) -> None:
@@ -185,7 +188,7 @@ def _tune(parser: ArgumentParser) -> None:
     text = "choose only this setting, from these values; repeat for more (default: a usual set)"
     repeated: dict[str, Any] = {"action": "append", "default": [], "metavar": "KEY=A,B,..."}
     parser.add_argument("--try", dest="grid", type=_setting, **repeated, help=text)
-    parser.add_argument("--seed", type=int, default=0)
+    _add_seed(parser)
     add_data_arguments(parser)
 
 
@@ -194,7 +197,7 @@ def _add_run(parser: ArgumentParser) -> None:
 
 
 def _add_training(parser: ArgumentParser, folder: str) -> None:
-    parser.add_argument("--out", type=Path, required=True, metavar=folder)
+    parser.add_argument("--out", type=Path, required=True, metavar=folder, help="where to write")
     text = (
         "default, paper, released, a baseline or a TOML file; "
         "add a group of settings as in default+net-only or released+yelp2018"
@@ -205,6 +208,16 @@ def _add_training(parser: ArgumentParser, folder: str) -> None:
         "--set", type=_setting, action="append", default=[], metavar="KEY=VALUE", help=text
     )
     _add_device(parser)
+
+
+def _add_seed(parser: ArgumentParser) -> None:
+    text = "decides all that is random (default: 0)"
+    parser.add_argument("--seed", type=int, default=0, help=text)
+
+
+def _add_item(parser: ArgumentParser) -> None:
+    text = "an item's id, or a name that only it has"
+    parser.add_argument("--item", required=True, metavar="ID", help=text)
 
 
 def _add_device(parser: ArgumentParser) -> None:
@@ -240,7 +253,7 @@ def _add_cutoffs(parser: ArgumentParser) -> None:
 
 def _add_user(parser: ArgumentParser, **of_user: Any) -> Any:
     who = parser.add_mutually_exclusive_group(required=True)
-    who.add_argument("--user", metavar="ID", **of_user)
+    who.add_argument("--user", metavar="ID", help="a known user", **of_user)
     text = "the items of a new user, oldest first"
     who.add_argument("--items", **_IDS, help=text)
     return who
