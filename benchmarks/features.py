@@ -3,6 +3,7 @@
 With --copies, each call is instead set beside itself on that many copies of the data. Test pairs
 and lists are then for the first copy's users alone, so that every job grows in proportion.
 Each of our calls runs in a fresh process, after its imports and after opening what it works on.
+Only data with times has repeats and baskets, and so times the scorers for those.
 """
 
 import argparse
@@ -16,6 +17,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import pandas as pd
 import peers
 from measure import Timing, hakg_seconds, isolated, measure
 from peers import Action
@@ -77,9 +79,37 @@ def loading(space: Workspace) -> Action:
     return lambda _: Recommender.load(space.run)
 
 
-def one_list(space: Workspace) -> Action:
+def lists_with(space: Workspace, **options: Any) -> Action:
     recommender = Recommender.load(space.run)
-    return lambda number: recommender.recommend(space.users[number])
+    return lambda number: recommender.recommend(space.users[number], **options)
+
+
+def filtered_list(space: Workspace) -> Action:
+    return lists_with(space, where=dict([space.commonest_fact]), reasons=True)
+
+
+def varied_list(space: Workspace) -> Action:
+    return lists_with(space, max_per={space.commonest_fact[0]: 2}, discovery=0.25)
+
+
+def new_users_list(space: Workspace) -> Action:
+    recommender = Recommender.load(space.run)
+    return lambda number: recommender.recommend_from(space.basket(number))
+
+
+def visitors_list(space: Workspace) -> Action:
+    recommender = Recommender.load(space.run)
+    return lambda _: recommender.recommend_from([])
+
+
+def bought_with(space: Workspace) -> Action:
+    recommender = Recommender.load(space.run)
+    return lambda number: recommender.bought_with(space.basket(number))
+
+
+def audience(space: Workspace) -> Action:
+    recommender = Recommender.load(space.run)
+    return lambda number: recommender.audience(space.items[number])
 
 
 def all_lists(space: Workspace) -> Action:
@@ -101,6 +131,23 @@ def explaining(space: Workspace) -> Action:
 def adding(space: Workspace) -> Action:
     recommender = Recommender.load(space.run)
     return lambda number: recommender.add_item(f"new {number}", [space.facts[number]])
+
+
+def adding_a_row(space: Workspace) -> Action:
+    recommender = Recommender.load(space.run)
+    pairs = zip(space.users, reversed(space.items), strict=True)
+    rows = [pd.DataFrame([pair], columns=["user", "item"]) for pair in pairs]
+    return lambda number: recommender.add_interactions(rows[number])
+
+
+def removing_an_item(space: Workspace) -> Action:
+    recommender = Recommender.open(copy_of_run(space))
+    return lambda number: recommender.remove_items(space.items[number])
+
+
+def removing_a_user(space: Workspace) -> Action:
+    recommender = Recommender.open(copy_of_run(space))
+    return lambda _: recommender.remove_users(space.users[0])
 
 
 def exporting(space: Workspace) -> Action:
@@ -129,9 +176,9 @@ class Feature(NamedTuple):
     peer_name: str
     peer: Callable[[Workspace], Action]
     is_quick: bool = False  # then its time is the median of many calls
-    is_quadratic: bool = False  # it scores all items for all users, so the copies are left out
 
 
+quick = partial(Feature, is_quick=True)
 FEATURES = {
     "read": Feature(reading, "pandas: read_csv, factorize", peers.read_csv),
     "inspect": Feature(inspecting, "pandas: read_csv, describe", peers.describe),
@@ -139,12 +186,23 @@ FEATURES = {
     "update": Feature(updating, "ALS: partial fits", peers.partial_fit),
     "evaluate": Feature(evaluating, "ALS: ranking_metrics_at_k", peers.ranking_metrics),
     "load": Feature(loading, "torch.load", peers.torch_load),
-    "one list": Feature(one_list, "ALS: recommend", peers.recommend, is_quick=True),
+    "one list": quick(lists_with, "ALS: recommend", peers.recommend),
+    "filter, reasons": quick(filtered_list, "ALS: recommend", peers.recommend),
+    "limit, discovery": quick(varied_list, "ALS: recommend", peers.recommend),
+    "keep seen": quick(partial(lists_with, hide_seen=False), "ALS: recommend", peers.keep_seen),
+    "again": quick(partial(lists_with, again=True), "ALS: recommend among own", peers.again),
+    "new user": quick(new_users_list, "ALS: recalculate_user", peers.new_user),
+    "bought with": quick(bought_with, "ALS: recalculate_user", peers.new_user),
+    "visitor": quick(visitors_list, "pandas: nlargest", peers.most_popular),
     "all lists": Feature(all_lists, "ALS: recommend", peers.recommend_all),
-    "similar": Feature(similar, "ALS: similar_items", peers.similar_items, is_quick=True),
-    "explain": Feature(explaining, "ALS: explain", peers.explain, is_quick=True),
-    "add": Feature(adding, "ALS: partial_fit_items", peers.partial_fit_item, is_quick=True),
-    "export": Feature(exporting, "ALS: save", peers.savez, is_quadratic=True),
+    "similar": quick(similar, "ALS: similar_items", peers.similar_items),
+    "audience": quick(audience, "ALS: recommend, transposed", peers.audience),
+    "explain": quick(explaining, "ALS: explain", peers.explain),
+    "add": quick(adding, "ALS: partial_fit_items", peers.partial_fit_item),
+    "add a row": quick(adding_a_row, "ALS: partial_fit_users", peers.partial_fit_user),
+    "remove item": quick(removing_an_item, "SQLite: insert and commit", peers.commit),
+    "remove user": Feature(removing_a_user, "torch.save and fsync", peers.torch_save),
+    "export": Feature(exporting, "ALS: save", peers.savez),
     "compare": Feature(comparing, "its trainings alone", training_the_compared),
     "plot": Feature(plotting, "three empty figures", peers.empty_figures),
 }
@@ -152,21 +210,33 @@ FEATURES = {
 
 def command_seconds(name: str, space: Workspace) -> float | None:
     """The time of the feature's command, if it has one."""
-    run = copy_of_run(space) if name in ("update", "add") else space.run
+    run = copy_of_run(space) if name.startswith(("update", "add", "remove")) else space.run
     out = ["--out", new_path(space)]
     user = ["--user", space.users[0]]
     item = ["--item", space.items[-1]]
+    relation, value = space.commonest_fact
+    one_list = ["recommend", run, *user]
     methods = ["--methods", *COMPARED, "--seeds=1"]
     commands: dict[str, Sequence[object]] = {
         "inspect": ["inspect", space.tables],
         "train": ["train", space.tables, *out, *flags(TRAINING)],
         "update": ["update", run, space.latest],
         "evaluate": ["evaluate", run],
-        "one list": ["recommend", run, *user],
+        "one list": one_list,
+        "filter, reasons": [*one_list, f"--where={relation}={value}", "--reasons"],
+        "limit, discovery": [*one_list, f"--max-per={relation}=2", "--discovery=0.25"],
+        "keep seen": [*one_list, "--keep-seen"],
+        "again": [*one_list, "--again"],
+        "new user": ["recommend", run, "--items", *space.basket(0)],
+        "bought with": ["recommend", run, "--basket", *space.basket(0)],
+        "visitor": ["recommend", run, "--visitor"],
         "all lists": ["recommend", run, "--all", "--out", new_path(space, ".parquet")],
         "similar": ["similar", run, *item],
+        "audience": ["audience", run, *item],
         "explain": ["explain", run, *user, *item],
         "add": ["add", run, "--item", "new", "--fact", *space.facts[0]],
+        "remove item": ["remove", run, *item],
+        "remove user": ["remove", run, *user],
         "export": ["export", run, "--out", new_path(space, ".npz")],
         "compare": ["compare", space.tables, *out, *methods, *flags(BRIEFLY)],
         "plot": ["plot", run, *out],
@@ -235,7 +305,6 @@ def main() -> None:
         if args.copies:
             copies = isolated(workspace, args.data, Path(work, "copies"), args.copies)
             row_of = partial(beside_copies, space=space, copies=copies)
-            names = [name for name in names if not FEATURES[name].is_quadratic]
         rows = []
         for name in names:
             rows.append({"": name} | row_of(name))

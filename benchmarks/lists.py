@@ -40,14 +40,16 @@ def discovery(recommender: Recommender) -> None:
 
 def export(recommender: Recommender) -> None:
     vectors = recommender.embeddings()
-    shares = []
+    shares: dict[int, list[float]] = {LENGTH: [], RETRIEVED: []}
     for row in torch.randperm(len(vectors["users"]))[:USERS].tolist():
         user = vectors["user_ids"][row]
         scores = pd.Series(vectors["items"] @ vectors["users"][row], vectors["item_ids"])
         retrieved = scores.drop(recommender.history(user)).nlargest(RETRIEVED).index
         listed = recommender.recommend(user, LENGTH)
-        shares.append(listed["item"].isin(retrieved).mean())
-    print(f"{np.mean(shares):.1%} of a list of {LENGTH} is in the exported top {RETRIEVED}")
+        for count, own in shares.items():
+            own.append(listed["item"].isin(retrieved[:count]).mean())
+    for count, own in shares.items():
+        print(f"{np.mean(own):.1%} of a list of {LENGTH} is in the exported top {count}")
 
 
 if __name__ == "__main__":

@@ -3,6 +3,8 @@
 Each function does what is not to be timed, and returns the rest as a function of the call's number.
 """
 
+import os
+import sqlite3
 from collections.abc import Callable
 from functools import cache
 
@@ -14,7 +16,7 @@ from implicit.evaluation import ranking_metrics_at_k
 from matplotlib.figure import Figure
 from scipy.sparse import csr_matrix
 from threadpoolctl import threadpool_limits
-from workspace import LATEST_SHARE, Workspace
+from workspace import BASKET, LATEST_SHARE, Workspace
 
 from hakg_pyg.data import load
 from hakg_pyg.scorers.classic import interaction_matrix
@@ -93,6 +95,38 @@ def recommend(space: Workspace) -> Action:
     return lambda user: als.recommend(user, matrix[user], LENGTH)
 
 
+def keep_seen(space: Workspace) -> Action:
+    _, als = _pairs_and_als(space)
+    return lambda user: als.recommend(user, None, LENGTH, filter_already_liked_items=False)
+
+
+def again(space: Workspace) -> Action:
+    matrix, als = _pairs_and_als(space)
+    return lambda user: als.recommend(user, None, LENGTH, False, items=matrix[user].indices)
+
+
+def new_user(space: Workspace) -> Action:
+    matrix, als = _pairs_and_als(space)
+    ones = np.ones(BASKET, np.float32)
+
+    def action(number: int) -> object:
+        row = csr_matrix((ones, number + np.arange(BASKET), [0, BASKET]), (1, matrix.shape[1]))
+        return als.recommend(0, row, LENGTH, recalculate_user=True)
+
+    return action
+
+
+def most_popular(space: Workspace) -> Action:
+    likes = pd.Series(_loaded(space.tables).served_popularity)
+    return lambda _: likes.nlargest(LENGTH)
+
+
+def audience(space: Workspace) -> Action:
+    by_item = interaction_matrix(_loaded(space.tables)).T.tocsr()
+    als = als_of(by_item)
+    return lambda item: als.recommend(item, by_item[item], LENGTH)
+
+
 def recommend_all(space: Workspace) -> Action:
     matrix, als = _pairs_and_als(space)
     return lambda _: als.recommend(np.arange(matrix.shape[0]), matrix, LENGTH)
@@ -112,6 +146,29 @@ def partial_fit_item(space: Workspace) -> Action:
     matrix, als = _pairs_and_als(space)
     by_item = matrix.T.tocsr()
     return lambda number: als.partial_fit_items([matrix.shape[1] + number], by_item[number])
+
+
+def partial_fit_user(space: Workspace) -> Action:
+    matrix, als = _pairs_and_als(space)
+    return lambda user: als.partial_fit_users([user], matrix[user])
+
+
+def commit(space: Workspace) -> Action:
+    database = sqlite3.connect(space.folder / "floor.sqlite", isolation_level=None)
+    database.execute("CREATE TABLE entries (entry)")
+    return lambda number: database.execute("INSERT INTO entries VALUES (?)", [number])
+
+
+def torch_save(space: Workspace) -> Action:
+    stored = torch_load(space)(0)
+
+    def action(_: int) -> None:
+        with open(space.folder / "floor.pt", "wb") as file:
+            torch.save(stored, file)
+            file.flush()
+            os.fsync(file.fileno())
+
+    return action
 
 
 def savez(space: Workspace) -> Action:

@@ -10,15 +10,11 @@ from collections.abc import Callable
 from contextlib import redirect_stdout
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 from measure import hakg_seconds, isolated, peak_gib, python_seconds
-from peers import als_of
 
 from hakg_pyg.cli import main as hakg
-from hakg_pyg.data import Dataset
 from hakg_pyg.recommender import Recommender
-from hakg_pyg.scorers.classic import interaction_matrix
 
 JOURNAL_ENTRIES = 20_000
 ADDED_ITEMS = 2000
@@ -42,42 +38,6 @@ def report(seconds: dict[str, float]) -> None:
     first = next(iter(seconds.values()))
     for name, own in seconds.items():
         print(f"{name}: {1e3 * own:,.2f} ms ({own / first:.2f})", flush=True)
-
-
-def commonest_fact(data: Dataset) -> tuple[str, str]:
-    of_items = data.triples[1:, data.triples[0] < data.num_items]
-    facts, counts = of_items.unique(dim=1, return_counts=True)
-    relation, entity = facts[:, counts.argmax()].tolist()
-    return data.relation_ids[relation], data.entity_ids[entity]
-
-
-def one_list(run: Path) -> None:
-    recommender = Recommender.load(run)
-    data = recommender.model.data
-    generator = np.random.default_rng(0)
-    calls = 100
-    numbers = generator.integers(data.num_users, size=(ROUNDS + 1) * calls).tolist()
-    matrix = interaction_matrix(data)
-    als = als_of(matrix)
-    seen = [matrix[user] for user in numbers]
-    users = [data.user_ids[user] for user in numbers]
-    histories = list(map(recommender.history, users))
-    items = random.choices(data.item_ids, k=len(users))
-    rows = [pd.DataFrame([row], columns=["user", "item"]) for row in zip(users, items, strict=True)]
-    where = dict([commonest_fact(data)])
-    writer = Recommender(recommender.model)
-    actions: dict[str, Callable[[int], object]] = {
-        "implicit's recommend": lambda n: als.recommend(numbers[n], seen[n], 20),
-        "a plain list": lambda n: recommender.recommend(users[n]),
-        "with a filter and reasons": lambda n: recommender.recommend(
-            users[n], where=where, reasons=True
-        ),
-        "the same for a new user": lambda n: recommender.recommend_from(
-            histories[n], where=where, reasons=True
-        ),
-        "add_interactions, one row": lambda n: writer.add_interactions(rows[n]),
-    }
-    report(medians(actions, calls))
 
 
 def allow(run: Path) -> None:
@@ -170,7 +130,7 @@ def all_lists(run: Path) -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (one_list, allow, loading, journal, start, all_lists)}
+    parts = {part.__name__: part for part in (allow, loading, journal, start, all_lists)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("run", type=Path)
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))

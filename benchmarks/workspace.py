@@ -7,11 +7,12 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from hakg_pyg.data import Dataset
+from hakg_pyg.data import Dataset, Events
 
 TEST_USERS = 10_000
 LATEST_SHARE = 0.01  # of the rows, which are kept back for the update
 PROBES = 30
+BASKET = 3
 
 
 @dataclass(frozen=True)
@@ -24,13 +25,15 @@ class Workspace:
         users: A few of them.
         items: A few items.
         facts: A few (relation, value).
+        commonest_fact: The one that most items have.
     """
 
     folder: Path
     everyone: list[str]
     users: list[str]
     items: list[str]
-    facts: list[tuple[str, str]]
+    facts: list[tuple[str, ...]]
+    commonest_fact: tuple[str, ...]
 
     @property
     def tables(self) -> Path:
@@ -44,6 +47,9 @@ class Workspace:
     def run(self) -> Path:
         return self.folder / "run"
 
+    def basket(self, number: int) -> list[str]:
+        return np.roll(self.items, -number)[:BASKET].tolist()
+
     @classmethod
     def write(cls, folder: Path, data: Dataset, copies: int) -> Self:
         """Copies share no user, item or entity. Only the first has test pairs."""
@@ -52,15 +58,20 @@ class Workspace:
         user_ids = rng.permutation(copies * data.num_users).reshape(copies, -1)
         entity_ids = rng.permutation(copies * data.num_entities).reshape(copies, -1)
 
-        def table(pairs: np.ndarray, count: int) -> pd.DataFrame:
-            users = user_ids[:count, pairs[0]].ravel()
-            items = entity_ids[:count, pairs[1]].ravel()
-            return pd.DataFrame({"user": users, "item": items}).sample(frac=1, random_state=0)
+        def table(events: Events, count: int) -> pd.DataFrame:
+            users = user_ids[:count, events.users].ravel()
+            items = entity_ids[:count, events.items].ravel()
+            times = {} if events.times is None else {"time": np.tile(events.times, count)}
+            rows = pd.DataFrame({"user": users, "item": items} | times)
+            return rows.sample(frac=1, random_state=0)
 
-        rows = table(data.liked("train", "valid").pairs.numpy(), copies)
+        rows = table(data.events_of("train", "valid").occasions(), copies)
+        if data.has_times:
+            rows = rows.sort_values("time", ascending=False, kind="stable")
         latest, earlier = np.split(np.arange(len(rows)), [round(LATEST_SHARE * len(rows))])
-        known = rows.iloc[earlier]
-        test = table(data.test[:, data.test[0] < TEST_USERS].numpy(), 1)
+        known = rows.iloc[earlier].sample(frac=1, random_state=0)
+        held_out = data.events_of("test").occasions()
+        test = table(held_out.select(held_out.users < TEST_USERS), 1)
         heads, relations, tails = data.triples.numpy()
         triples = pd.DataFrame(
             {
@@ -73,14 +84,15 @@ class Workspace:
         def some(frame: pd.DataFrame) -> list[tuple[str, ...]]:
             return list(map(tuple, frame[:PROBES].to_numpy(str).tolist()))
 
-        users, items = zip(*some(known), strict=True)
-        of_items = some(triples[triples["head"].isin(known["item"])])
+        users, items = zip(*some(known[["user", "item"]]), strict=True)
+        of_items = triples.loc[triples["head"].isin(known["item"]), ["relation", "tail"]]
         space = cls(
             folder,
             everyone=np.intersect1d(user_ids[0], known["user"]).astype(str).tolist(),
             users=list(users),
             items=list(items),
-            facts=[(relation, value) for _, relation, value in of_items],
+            facts=some(of_items),
+            commonest_fact=tuple(map(str, of_items.value_counts().idxmax())),
         )
         space.tables.mkdir(parents=True)
         for name, frame in {"train": known, "test": test, "triples": triples}.items():
