@@ -23,6 +23,8 @@ _ROUNDS = 6  # of k-means
 _ROWS_AT_A_TIME = 2**14
 _PROBES = 48  # the cells that a search for up to `_FEW` vectors reads
 _FEW = 256
+_STEP = 1.5  # counts are rounded up to a power of this
+_LANES = 16  # faiss reads vectors whose width is no multiple of this one number at a time
 
 
 def is_large(num_items: int) -> bool:
@@ -65,7 +67,7 @@ class VectorIndex:
         width = int(counts.max())
         rows = torch.full((len(queries), width), -1)
         # Rounding keeps the searches few, and each query's result independent of the others.
-        rounded = 2 ** counts.log2().ceil().long()
+        rounded = (_STEP ** (counts.log() / math.log(_STEP)).ceil()).ceil().long()
         for count in rounded.unique().tolist():
             chosen = rounded == count
             own = slice(min(count, width))
@@ -80,7 +82,7 @@ class VectorIndex:
 
             probes = math.ceil(_PROBES * max(count / _FEW, 1) ** 0.5)
             options = faiss.SearchParametersIVF(nprobe=probes)
-            found = self.cells.search(queries.numpy(), count, params=options)
+            found = self.cells.search(_padded(queries).numpy(), count, params=options)
             values, rows = map(torch.from_numpy, found)
         for loose in self.loose.split(_ROWS_AT_A_TIME) if len(self.loose) else ():
             products = ops.product(queries, _side_by_side(self.tables, loose))
@@ -91,6 +93,10 @@ class VectorIndex:
 
 def _side_by_side(tables: Sequence[Tensor], rows: Tensor) -> Tensor:
     return torch.cat([table.index_select(0, rows) for table in tables], 1)
+
+
+def _padded(vectors: Tensor) -> Tensor:
+    return torch.nn.functional.pad(vectors, (0, -vectors.size(1) % _LANES))
 
 
 def _inverted_file(tables: Sequence[Tensor], scales: Sequence[float]) -> "faiss.IndexIVF":
@@ -109,16 +115,17 @@ def _inverted_file(tables: Sequence[Tensor], scales: Sequence[float]) -> "faiss.
     centres = torch.from_numpy(means.centroids)
 
     # A vector goes to the nearest centre, but a query to those that it scores highest.
-    by_product = faiss.IndexFlatIP(width)
-    by_product.add((centres / by_column).numpy())
+    unscaled = _padded(centres / by_column)
+    by_product = faiss.IndexFlatIP(unscaled.size(1))
+    by_product.add(unscaled.numpy())
     code = faiss.ScalarQuantizer.QT_8bit
     cells = faiss.IndexIVFScalarQuantizer(
-        by_product, width, num_cells, code, faiss.METRIC_INNER_PRODUCT, False
+        by_product, by_product.d, num_cells, code, faiss.METRIC_INNER_PRODUCT, False
     )
     extremes = torch.cat([torch.stack([own.amin(0), own.amax(0)]) for own in tables], 1)
-    cells.train(extremes.numpy())  # which are all that the bytes are scaled by
+    cells.train(_padded(extremes).numpy())  # which are all that the bytes are scaled by
     for rows in progress.bar("indexing", torch.arange(count).split(_ROWS_AT_A_TIME)):
         vectors = _side_by_side(tables, rows)
         nearness = ops.product(vectors * by_column, centres, -centres.square().sum(1) / 2)
-        add_preassigned(cells, vectors.numpy(), nearness.numpy().argmax(1))
+        add_preassigned(cells, _padded(vectors).numpy(), nearness.numpy().argmax(1))
     return cells

@@ -28,6 +28,7 @@ from hakg_pyg.ops.sparse_rows import (
     entries_of,
     replacing,
     sparse_product,
+    sparse_sum,
 )
 from hakg_pyg.ops.tap import tap
 
@@ -66,6 +67,7 @@ __all__ = [
     "replacing",
     "share_cores",
     "sparse_product",
+    "sparse_sum",
     "tap",
     "top_k",
     "translation_distance",

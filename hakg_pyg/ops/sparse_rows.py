@@ -1,5 +1,6 @@
 """Sparse matrices between users, items and facts, and their products. They live on the CPU."""
 
+from functools import reduce
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
@@ -106,6 +107,8 @@ class SparseRows(NamedTuple):
         """Only the largest entries of each row. Of equal ones, the first are kept."""
         lengths = self.offsets.diff().clamp_(max=counts)
         offsets = torch.nn.functional.pad(lengths.cumsum(0), (1, 0))
+        if offsets[-1] == len(self.values):
+            return self
         entries = _largest(self.values, self.offsets, offsets, int(offsets[-1]))
         return SparseRows(offsets, self.columns[entries], self.values[entries], self.num_columns)
 
@@ -151,6 +154,16 @@ def sparse_product(first: SparseRows, *others: SparseRows) -> SparseRows:
         offsets, columns, values = _sparse_product(*first[:3], *right)
         first = SparseRows(offsets, columns, values, right.num_columns)
     return first
+
+
+def sparse_sum(matrices: list[SparseRows]) -> SparseRows:
+    """The sum of sparse matrices of one shape."""
+    if len({(matrix.num_rows, matrix.num_columns) for matrix in matrices}) != 1:
+        raise ValueError("The matrices must have one shape")
+    stacked = reduce(SparseRows.joined, matrices)
+    rows = torch.arange(stacked.num_rows).view(len(matrices), matrices[0].num_rows).t()
+    adding = SparseRows.from_padded(rows, torch.ones(rows.shape), stacked.num_rows)
+    return sparse_product(adding, stacked)
 
 
 def dense_product(*matrices: SparseRows) -> Tensor:

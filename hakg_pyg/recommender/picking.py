@@ -64,7 +64,7 @@ class Search(NamedTuple):
     """Which items are scored for a list.
 
     Args:
-        count: How many candidates each scorer names, or ``None`` if all items are scored.
+        count: How many candidates each source names, or ``None`` if all items are scored.
         width: What a list counts for in :func:`~hakg_pyg.evaluation.in_blocks`.
         depth: A list stands if it is full, and within so many of the best. (default: always)
         also: Items that are scored beside the candidates.

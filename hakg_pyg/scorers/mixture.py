@@ -9,6 +9,7 @@ from torch import Tensor
 
 from hakg_pyg import ops
 from hakg_pyg.data.histories import Histories
+from hakg_pyg.evaluation import SURPLUS
 from hakg_pyg.scorers.base import PARTS, Explanation, Scorer
 from hakg_pyg.scorers.item_facts import Facts, ItemFacts, NewItems
 from hakg_pyg.scorers.scores import CANDIDATES, Scores, union
@@ -16,6 +17,7 @@ from hakg_pyg.scorers.term_index import TermIndex
 from hakg_pyg.scorers.terms import Curve, Term
 
 NETWORK = "network"  # the name of the scorer that learns by gradient
+_BREADTH = 16  # times as many items as are wanted from several scorers, each of them may name
 # What a list holds: items that are new to the user, all that they will take next, only items that
 # they have had, or what completes a basket.
 ListKind = Literal["new", "next", "again", "basket"]
@@ -58,18 +60,22 @@ class Mixture:
 
         Args:
             histories: Their own items are candidates too.
-            count: How many others each scorer names. The inner products name theirs together.
+            count: How many others each source names: the scorers with a reason for only some
+                items, those that are inner products, and those that give everyone one order.
         """
         counts = count + histories.lengths
         indexed = self.index.terms_among(self.terms)
+        others = [term for name, term in self.terms.items() if name not in indexed]
         parts: list[ops.SparseRows | Tensor] = [histories.matrix(0)]
-        parts += [
-            term.scorer.nominate(histories, counts)
-            for name, term in self.terms.items()
-            if name not in indexed
-        ]
         if indexed:
             parts.append(self.index.search(indexed, histories, counts))
+        if personal := [term for term in others if not term.is_constant]:
+            parts.append(self._nominate_together(personal, histories, counts))
+        for term in (term for term in others if term.is_constant):
+            is_filler = term.is_for_visitors & (histories.lengths > 0)
+            parts.append(
+                term.scorer.nominate(histories, counts.where(~is_filler, count // SURPLUS))
+            )
         return union(parts, len(histories))
 
     def score(self, histories: Histories, items: Tensor | None = None) -> Scores:
@@ -149,6 +155,23 @@ class Mixture:
     def only(self, names: Iterable[str]) -> "Mixture":
         """Some of the terms."""
         return Mixture({name: self.terms[name] for name in names})
+
+    def _nominate_together(
+        self, terms: list[Term], histories: Histories, counts: Tensor
+    ) -> ops.SparseRows:
+        """The best items by the sum of some terms and of those that are the same for everyone.
+
+        A scorer alone cannot tell which of the many items that it finds alike are popular.
+        """
+        if len(self.terms) == 1:
+            return terms[0].scorer.nominate(histories, counts)
+        sums = ops.sparse_sum([term.nominate(histories, _BREADTH * counts) for term in terms])
+        rows = torch.repeat_interleave(sums.offsets.diff())
+        for term in self.terms.values():
+            if term.is_constant and not term.is_for_visitors:
+                gains = term.gain(torch.ones(1), histories.lengths).index_select(0, rows)
+                sums.values.addcmul_(gains, term.scorer.item_tables[0][sums.columns, 0])
+        return sums.largest(counts)
 
     def _with_indexes_of(self, earlier: "Mixture", changed: Tensor) -> "Mixture":
         """Take over the indexes of a mixture that differs only in some items and in added ones."""

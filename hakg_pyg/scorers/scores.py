@@ -10,7 +10,7 @@ from torch import Tensor
 from hakg_pyg import ops
 from hakg_pyg.data.histories import Histories
 
-CANDIDATES = 256  # that each scorer names for a list, beside the history's own items
+CANDIDATES = 256  # that each source names for a list, beside the history's own items
 _ITEM_BITS = 32
 
 

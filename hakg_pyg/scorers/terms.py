@@ -55,6 +55,21 @@ class Term(NamedTuple):
         """Whether it adds nothing for anyone who has a history."""
         return all(curve.audience == "visitors" for curve in self.curves)
 
+    @property
+    def is_constant(self) -> bool:
+        """Whether it is a multiple of one number for each item, as popularity is."""
+        return self.is_linear and [table.size(1) for table in self.scorer.item_tables] == [1]
+
+    def nominate(self, histories: Histories, counts: Tensor) -> ops.SparseRows:
+        """The scorer's nominees, with what each adds to the score."""
+        named = self.scorer.nominate(histories, counts)
+        by_row = named.offsets.diff()
+        added = torch.zeros(len(named.values))
+        for curve in self.curves:
+            scales = torch.from_numpy(curve.scales(histories.lengths).numpy().repeat(by_row))
+            added.add_(ops.bend(named.values * scales, curve.shape), alpha=curve.weight)
+        return named._replace(values=added)
+
     def values(self, histories: Histories, items: Tensor | None) -> Tensor:
         """The scorer's values for all items, or for each history's own row of ``items``."""
         if items is None:

@@ -47,6 +47,8 @@ def test_sparse_product_and_transpose(rows):
     product = ops.sparse_product(*sparse)
     torch.testing.assert_close(as_dense(product), dense[0] @ dense[1] @ dense[2])
     torch.testing.assert_close(as_dense(product.transposed()), as_dense(product).t())
+    other_dense, other = matrix(rows, 9)
+    torch.testing.assert_close(as_dense(ops.sparse_sum([sparse[0], other])), dense[0] + other_dense)
 
 
 def test_each_row_has_columns_of_its_own():
