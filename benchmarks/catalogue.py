@@ -4,6 +4,7 @@ import argparse
 import statistics
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -16,7 +17,9 @@ from scipy.sparse import csr_matrix
 
 from hakg_pyg.data import Dataset, Events, Options, Vocabulary
 from hakg_pyg.data.split import cut
-from hakg_pyg.recommender import Recommender
+from hakg_pyg.recommender import Recommender, TrainedModel
+from hakg_pyg.scorers import Mixture
+from hakg_pyg.scorers.new_items import MixtureWithNewItems
 from hakg_pyg.train import train
 
 SIZES = (30_000, 1_000_000)
@@ -155,13 +158,41 @@ def measure(recommender: Recommender) -> dict[str, float]:
 
     figures["similar items: one list, ms"] = milliseconds(recommender.similar_items, few)
     figures["similar items: share"] = share_of_exact(similar)
-    return figures
+    return figures | with_other_rules(recommender.model, sample)
+
+
+def with_other_rules(model: TrainedModel, users: list[int]) -> dict[str, float]:
+    """The many items without users slow an exact list most, and are seldom listed as they stand."""
+    mixture = model.mixture
+    assert isinstance(mixture, MixtureWithNewItems)
+    plain = Recommender(replace(model, mixture=Mixture(mixture.terms, index=mixture.index)))
+    as_added = replace(mixture, newcomers=mixture.newcomers._replace(discount=0.0))
+    eager = Recommender(replace(model, mixture=as_added))
+    return {
+        "no rule for new items: one list, ms": milliseconds(plain.recommend, users),
+        "new items undiscounted: share": share_of_exact(lambda: eager.recommend(users[:50])),
+    }
+
+
+def share_in_run(run: Path) -> float:
+    """The share for a real model, if its catalogue were taken to be large."""
+    recommender = Recommender.load(run)
+    users = np.random.default_rng(0).permutation(list(recommender.model.data.user_ids))
+    with (
+        patch("hakg_pyg.evaluation.nearest.LARGE_CATALOGUE", 0),
+        patch("hakg_pyg.recommender.picking._ITEMS_FOR_A_CANDIDATE", 1),
+    ):
+        return share_of_exact(lambda: recommender.recommend(users[: CROWDS[0]].tolist(), LENGTH))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="keeps the trained models for the next run")
-    folder = parser.parse_args().folder
+    parser.add_argument("--runs", type=Path, nargs="*", default=[], help="real models to check")
+    args = parser.parse_args()
+    folder = args.folder
+    for run in args.runs:
+        print(f"{run}: {share_in_run(run):.2%} of the exact top {LENGTH}")
     table = pd.DataFrame({items: measure(recommender_of(items, folder)) for items in SIZES})
     table["ratio"] = table[SIZES[1]] / table[SIZES[0]]
     print("Processor time, by the number of items")

@@ -136,13 +136,12 @@ class Evidence:
         return Rivals(items, values - level[:, None], level)
 
     def nominate(self, histories: Histories, rivals: Rivals, count: int) -> list[Tensor]:
-        """The new items that a history or its rivals speak for most, ``count`` in each way."""
+        """The places of new items that resemble a history or its rivals, ``count`` in each way."""
         wanted = self._wanted(rivals)
         profiles = self._profiles(histories, wanted).largest(_TELLING_FACTS)
         by_stand_ins = ops.sparse_product(wanted, self._stood_for).largest(count)
         found = self._index.nominate(profiles, count).joined(by_stand_ins)
-        places = union([found], found.num_rows)
-        return list(self.items[places].masked_fill_(places < 0, -1).split(len(histories)))
+        return list(union([found], found.num_rows).split(len(histories)))
 
     def of_facts(
         self, histories: Histories, rivals: Rivals, places: Tensor | None = None
@@ -184,7 +183,10 @@ class Evidence:
             stand_ins, items = self._compact_stand_ins
             by_item = of_stand_ins(items.expand(len(histories), -1))
             return [stand_ins.times(own.t().contiguous()).t() for own in by_item]
-        items, weights = (own.view(len(self.items), -1)[places] for own in self.stand_ins[1:3])
+        items, weights = (
+            F.embedding(places, own.view(len(self.items), -1))
+            for own in (self.stand_ins.columns, self.stand_ins.values)
+        )
         by_item = of_stand_ins(items.flatten(1).long())
         return [torch.linalg.vecdot(own.view_as(weights), weights) for own in by_item]
 

@@ -8,6 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from hakg_pyg import ops
 from hakg_pyg.data.histories import Histories
 from hakg_pyg.evaluation import block_width, in_blocks, is_large
 from hakg_pyg.scorers.base import Explanation, Scorer, kept_with_histories
@@ -19,7 +20,8 @@ from hakg_pyg.scorers.scores import CANDIDATES, Scores, locate, union
 PART = "attribute"  # the part of a score that holds what its item gains or loses by being new
 _NEW_ITEMS = "new items"  # a key beside the scorers' names
 _PAIRS_AT_A_TIME = 2**18
-_NEW_SHARE = 4  # each way to new items names this share of what a scorer does
+# For each candidate that a source names, so many new items are guessed at, and so many are scored.
+_GUESSED, _SCORED = 2, 0.5
 
 
 class Rule(NamedTuple):
@@ -77,9 +79,7 @@ class MixtureWithNewItems(Mixture):
         old = self._usual(histories).items
         if old is None or count != CANDIDATES:
             old = super().candidates(histories, count)
-        new = self.evidence.nominate(histories, self._rivals(histories), count // _NEW_SHARE)
-        parts = [old, *new, self._promising[: count // _NEW_SHARE]]
-        return union(parts, len(histories))
+        return union([old, self._nominate(histories, count)], len(histories))
 
     def score(self, histories: Histories, items: Tensor | None = None) -> Scores:
         scores = super().score(histories, items)
@@ -173,12 +173,37 @@ class MixtureWithNewItems(Mixture):
 
     @cached_property
     def _promising(self) -> Tensor:
-        """The new items, by their scores for someone whom nothing links to them."""
+        """The new items' places, by their scores for someone whom nothing links to them."""
         history = Histories.of_new_user(self.evidence.likes.argmax()[None])
         rivals = self._rivals(history)
         sums = self._sums(history, rivals, torch.zeros(1, 1, dtype=torch.int64))
         scores = self._ruled(history, rivals, list(map(torch.zeros_like, sums)), slice(None))[0]
-        return self.evidence.items[scores.argsort(descending=True, stable=True)]
+        return scores.argsort(descending=True, stable=True)
+
+    def _nominate(self, histories: Histories, count: int) -> Tensor:
+        """The best new items, as far as the rule can tell without scoring their stand-ins."""
+        evidence = self.evidence
+        wanted = int(_SCORED * count)
+        if len(evidence.items) <= wanted:
+            return evidence.items
+        rivals = self._rivals(histories)
+        linked = evidence.nominate(histories, rivals, _GUESSED * count)
+        places = union([*linked, self._promising[:wanted]], len(histories))
+        real = places.clamp_min(0)
+        sums = self._sums(histories, rivals, real, partial(self._guess, histories))
+        guesses = self._ruled(histories, rivals, sums, real).masked_fill_(places < 0, -torch.inf)
+        _, best = Scores(guesses, places).top(wanted)
+        return evidence.items[best].masked_fill_(best < 0, -1)
+
+    def _guess(self, histories: Histories, items: Tensor) -> Tensor:
+        """Old items' scores. One that is not among the usual candidates gets their lowest."""
+        usual = self._usual(histories)
+        if usual.items is None:
+            return usual.total.gather(1, items)
+        lowest = usual.total.nan_to_num(neginf=torch.inf).amin(1, keepdim=True)
+        above = (usual.total - lowest).clamp_min(0)
+        rows = ops.SparseRows.from_padded(usual.items.clamp_min(0), above, self._num_items)
+        return rows.at(items).add_(lowest)
 
     def _places(self, items: Tensor) -> tuple[Tensor, Tensor]:
         """Where some items are among the new ones, and whether they are new at all."""

@@ -2,6 +2,7 @@
 
 import pickle
 from contextlib import contextmanager
+from dataclasses import replace
 from unittest.mock import patch
 
 import numpy as np
@@ -53,6 +54,10 @@ def model():
 @pytest.fixture
 def shop(model):
     return Recommender(model)
+
+
+def new_items(model):
+    return {model.data.item_ids[item] for item in model.mixture.evidence.items.tolist()}
 
 
 def assert_alike(lists, least=0.98):
@@ -113,8 +118,7 @@ def test_a_list_scores_few_items_and_does_not_depend_on_its_block(shop):
 
 
 def test_new_items_are_found_and_explained(shop):
-    mixture = shop.model.mixture
-    new = {shop.model.data.item_ids[item] for item in mixture.evidence.items.tolist()}
+    new = new_items(shop.model)
     assert len(new) > 500
     user, item, score = (
         assert_alike(lambda: shop.recommend(USERS, 60))
@@ -125,6 +129,13 @@ def test_new_items_are_found_and_explained(shop):
         assert shop.explain(user, item).contribution.sum() == pytest.approx(score, abs=1e-3)
         audience = shop.audience(item, 1200).set_index("user").score
     assert audience[user] == pytest.approx(score, abs=1e-3)
+
+
+def test_the_best_new_items_are_found(model):
+    eager = model.mixture.newcomers._replace(discount=-3.0)
+    shop = Recommender(replace(model, mixture=replace(model.mixture, newcomers=eager)))
+    listed = assert_alike(lambda: shop.recommend(USERS), 0.95).item
+    assert listed.isin(new_items(model)).mean() > 0.5
 
 
 def test_changes_reach_the_lists(shop):

@@ -61,9 +61,13 @@ def sparse_product(*arguments: Any) -> tuple[Tensor, ...]:
 
 
 def largest(values: Tensor, offsets: Tensor, kept: Tensor, size: int) -> Tensor:
-    entries = np.empty(size, np.int64)
-    arrays = map(array, (values, offsets, kept))
-    _by_rows(_find_largest, len(offsets) - 1, len(values) // 8, 0, *arrays, entries)
+    numbers, starts, counts = array(values), array(offsets), np.diff(array(kept))
+    least = np.full(len(counts), -np.inf, np.float32)
+    for row in np.flatnonzero((counts > 0) & (counts < np.diff(starts))).tolist():
+        own = numbers[starts[row] : starts[row + 1]]
+        least[row] = np.partition(own, -counts[row])[-counts[row]]  # numba's is not vectorised
+    entries = np.zeros(size, np.int64)
+    _find_from(least, numbers, starts, array(kept), entries)
     return torch.from_numpy(entries)
 
 
@@ -206,50 +210,21 @@ def _multiply_sparsely(
 
 
 @kernel
-def _find_largest(
-    start: int,
-    stop: int,
-    scratch: Scratch,
-    values: ndarray,
-    offsets: ndarray,
-    kept: ndarray,
-    entries: ndarray,
+def _find_from(
+    least: ndarray, values: ndarray, offsets: ndarray, kept: ndarray, entries: ndarray
 ) -> None:
-    for row in range(start, stop):
+    """Lists each row's entries that are above its ``least``, and fills up with those at it."""
+    for row in range(len(least)):
         own = values[offsets[row] : offsets[row + 1]]
-        out = entries[kept[row] : kept[row + 1]]
-        if len(out) == len(own):
-            out[:] = np.arange(offsets[row], offsets[row + 1])
-        elif len(out):
-            out[:] = offsets[row] + _best_places(own, len(out))
-
-
-@kernel
-def _best_places(values: ndarray, count: int) -> ndarray:
-    """Keeps a heap of the largest values so far. Most of the others lose to its root at once."""
-    heap = np.full(count, -np.inf, np.float32)
-    for value in values:
-        if value > heap[0]:
-            place = 0
-            while 2 * place + 1 < count:
-                child = 2 * place + 1
-                if child + 1 < count and heap[child + 1] < heap[child]:
-                    child += 1
-                if heap[child] >= value:
-                    break
-                heap[place] = heap[child]
-                place = child
-            heap[place] = value
-    least = heap[0]
-    ties = (heap == least).sum()
-    places = np.zeros(count, np.int64)
-    size = 0
-    for place, value in enumerate(values):
-        if value > least or (value == least and ties > 0):
-            ties -= value == least
-            places[size] = place
-            size += 1
-    return places
+        size, end = kept[row], kept[row + 1]
+        ties = end - size - (own > least[row]).sum()
+        for place, value in enumerate(own):
+            if size == end:
+                break
+            is_tie = (value == least[row]) & (ties > 0)
+            ties -= is_tie
+            entries[size] = offsets[row] + place
+            size += (value > least[row]) | is_tie  # without a branch, which could not be predicted
 
 
 @kernel
