@@ -2,17 +2,18 @@ PYTHON ?= python3
 BIN := .venv/bin
 TORCH := torch==2.13.0
 OLDEST ?= .venv/oldest
-CPU_WHEELS := https://download.pytorch.org/whl/cpu
 
 .PHONY: setup api demo test test-oldest gpu lint sparse
 
 setup: .venv/ready
 
-# On Linux the ordinary torch wheel brings gigabytes of CUDA, so without a GPU look for the CPU build first.
+# On Linux the ordinary torch wheel brings gigabytes of CUDA, so without a GPU look for the CPU build first:
+# among pip's local wheels, and then in the index that CPU_WHEELS names, if it is set.
 .venv/ready: setup.cfg
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	test "$$(uname)" != Linux || nvidia-smi >/dev/null 2>&1 \
 		|| $(BIN)/pip install -q --no-deps --no-index $(TORCH)+cpu 2>/dev/null \
+		|| test -z "$(CPU_WHEELS)" \
 		|| $(BIN)/pip install -q --no-deps --retries 1 --index-url $(CPU_WHEELS) $(TORCH) || true
 	$(BIN)/pip install -q $(TORCH) -e ".[dev]"
 	touch $@

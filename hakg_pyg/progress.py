@@ -1,5 +1,6 @@
 """Progress bars on standard error. Any long loop may have one, and its caller shows or hides it."""
 
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -8,6 +9,7 @@ from typing import Any
 from tqdm import tqdm
 
 _QUIET_SECONDS = 1.0  # a loop that ends sooner draws nothing
+_SECONDS_BETWEEN_LOGS = 20.0
 _FORM = "{desc}: {percentage:3.0f}% |{bar:15}| {remaining} left{postfix}"
 _is_shown = ContextVar("is_shown", default=False)
 
@@ -25,4 +27,12 @@ def showing(is_shown: bool = True) -> Iterator[None]:
 def bar(stage: str, steps: Iterable[Any] | None = None, **options: Any) -> tqdm:
     """A bar over some steps, which is cleared at its end. ``options`` are tqdm's."""
     usual = {"delay": _QUIET_SECONDS, "leave": False, "bar_format": _FORM}
-    return tqdm(steps, stage, disable=not _is_shown.get(), **usual | options)
+    if _is_shown.get() and not sys.stderr.isatty():  # a log keeps every drawing
+        options |= {"mininterval": _SECONDS_BETWEEN_LOGS, "maxinterval": 2 * _SECONDS_BETWEEN_LOGS}
+    return tqdm(steps, stage, disable=not _is_shown.get(), miniters=0, **usual | options)
+
+
+def note(own: tqdm, text: str) -> None:
+    """Say beside a bar what is being done."""
+    own.set_postfix_str(text, refresh=False)
+    own.update(0)

@@ -21,6 +21,7 @@ from hakg_pyg.train.recipe import Recipe
 from hakg_pyg.train.stopping import Stopping
 
 _EPOCH_PAIRS = 20_000  # an epoch is judged on users who hold about this many validation pairs
+_EPOCH_USERS = 2000  # and on no fewer, since one user's pairs are much alike
 _WARM_SHARE = 0.25  # of the best number of epochs, where training goes on from earlier weights
 _LIST = 20  # the length of the lists that an epoch is judged by
 SELECT = "train"  # the first stage
@@ -187,7 +188,7 @@ class Loop:
 
     def _validate(self, score: ScoreFunction, judge: Judge) -> dict[str, float]:
         share = _EPOCH_PAIRS / max(len(judge.held_out.items), 1)
-        users = judge.users(math.ceil(share * len(judge.users())))
+        users = judge.users(max(math.ceil(share * len(judge.users())), _EPOCH_USERS))
         device = self.group.device
         with self.group.dividing():
             lists = rank_nearly(score, users.to(device), judge.seen.to(device), _LIST)

@@ -73,7 +73,7 @@ class Mixer:
         scorers: Scorers = {}
         report: Report = {}
         for name in (bar := self._bar("tuning", self.mixing.methods)):
-            bar.set_postfix_str(name)
+            progress.note(bar, name)
             start = earlier.get(name, {}).get("settings")
             scorer, settings, trials = self._tune(name, judge, start, scorers, bar)
             report[name] = {"settings": settings, "trials": trials}
@@ -146,7 +146,7 @@ class Mixer:
         bases = [METHODS[name].base for name in used]
         scorers: Scorers = {}
         for name in (bar := self._bar("fitting", [own for own in METHODS if own in used + bases])):
-            bar.set_postfix_str(name)
+            progress.note(bar, name)
             scorer = self._fit(name, report[name]["settings"], scorers)
             if scorer is not None:
                 scorers[name] = scorer
@@ -243,7 +243,7 @@ class Mixer:
         quick_fit = trials(self.data, count) if trials else None
 
         def attempt(settings: Settings) -> Trial:
-            bar.set_postfix_str(f"{name} with {settings}")
+            progress.note(bar, " ".join([name, *(f"{key}={own}" for key, own in settings.items())]))
             scorer = quick_fit(**settings) if quick_fit else self._fit(name, settings, bases)
             metrics = judge.evaluate(scorer, judge.users(_TUNING_USERS)).means() if scorer else {}
             return Trial(settings, quality(metrics), scorer)
