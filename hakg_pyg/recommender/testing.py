@@ -60,6 +60,8 @@ def report_on_test(data: Dataset, result: Evaluation) -> dict[str, Any]:
         if len(group.users):
             apart[name] = group.means() | {"users": len(group.users), "pairs": counts[name]}
     report: dict[str, Any] = {"test": result.means(), "test_groups": apart}
+    if result.is_approximate:
+        report["approximate"] = True
     if counts["again"]:
         report["repeats"] = counts["again"] / counts["taken"]
     return report

@@ -1,6 +1,7 @@
 """The stages of a run, from a data set to a model that is ready to serve.
 
-1. Each network learns the training pairs, and stops by the validation pairs.
+1. Each network learns the training pairs, and stops by the validation pairs. On a long run it
+   pauses early, and goes on only if it is likely to add to the other scorers.
 2. The other scorers are tuned on those, and all are weighed.
 3. The scorers that have a weight learn the validation pairs too. This mixture is tested.
 4. If the test pairs were cut from the user's own rows, a mixture learns them all, and is served.
@@ -112,18 +113,35 @@ def choose(data: Dataset, trainer: Trainer) -> Fitted | None:
         return (mixer.refit(chosen), chosen) if chosen else mixer.tune(judge, {})
 
     pairs = training.count_pairs("train")
-    weights, others = trainer.beside(lambda _, own: own.select(studied, judge, pairs), fit_scorers)
-    scorers, report = others
+    select = partial(Loop.select, data=studied, judge=judge, pairs=pairs)
+    pause_at = trainer.recipe.trial_epochs(pairs)
+    weights, others = trainer.beside(lambda _, loop: select(loop, pause_at=pause_at), fit_scorers)
     if len(weights) < len(trainer.loops):
         return None
-    served, networks = _serve(trainer, _on(studied, weights), weights)
-    if chosen:
-        return Fitted(mixer.mix(served, scorers, report), report, networks)
-    with trainer.group.dividing():
-        mixture, report = mixer.weigh(served, scorers, report, judges)
-        validation = judge.evaluate(mixture, judge.users(VALIDATION_USERS)).means()
-    trainer.choices = {"validation": validation, "scorers": report}
-    return Fitted(mixture, report, networks)
+
+    def weighed(weights: dict[str, Weights]) -> Fitted:
+        served, networks = _serve(trainer, _on(studied, weights), weights)
+        if chosen:
+            return Fitted(mixer.mix(served, *others), chosen, networks)
+        with trainer.group.dividing():
+            return Fitted(*mixer.weigh(served, *others, judges), networks)
+
+    for loop in trainer.paused.values():
+        if loop.is_far_behind(others[0]["blend"], judge):
+            loop.give_up()
+    fitted = weighed(weights) if training.is_large or not trainer.paused else None
+    for name, loop in trainer.paused.items():
+        if fitted and not has_weight(name, fitted.report):
+            loop.give_up()
+    if fitted is None or trainer.paused:
+        weights, _ = trainer.beside(lambda _, loop: select(loop), lambda: None)
+        fitted = weighed(weights)
+
+    if not chosen:
+        with trainer.group.dividing():
+            validation = judge.evaluate(fitted.mixture, judge.users(VALIDATION_USERS)).means()
+        trainer.choices = {"validation": validation, "scorers": fitted.report}
+    return fitted
 
 
 def choose_again(data: Dataset, trainer: Trainer, earlier: Fitted) -> Fitted:

@@ -7,22 +7,24 @@ from dataclasses import dataclass, field
 from operator import methodcaller
 from typing import Any
 
+from torch import Tensor
 from tqdm import tqdm
 
 from hakg_pyg.data import Dataset
 from hakg_pyg.evaluation import Evaluation, ScoreFunction, rank_nearly
 from hakg_pyg.progress import bar as draw_bar
-from hakg_pyg.scorers import Judge
+from hakg_pyg.scorers import Judge, Scorer
 from hakg_pyg.train.group import Group
 from hakg_pyg.train.hooks import Epoch, Hooks
 from hakg_pyg.train.learner import Beginning, Learner, Trained, Weights
 from hakg_pyg.train.models import Model
 from hakg_pyg.train.recipe import Recipe
-from hakg_pyg.train.stopping import Stopping
+from hakg_pyg.train.stopping import Stopping, quality
 
 _EPOCH_PAIRS = 20_000  # an epoch is judged on users who hold about this many validation pairs
 _EPOCH_USERS = 2000  # and on no fewer, since one user's pairs are much alike
 _WARM_SHARE = 0.25  # of the best number of epochs, where training goes on from earlier weights
+_FAR_BEHIND = 0.75
 _LIST = 20  # the length of the lists that an epoch is judged by
 SELECT = "train"  # the first stage
 
@@ -86,7 +88,9 @@ class Loop:
         """The time that the run has taken, before any interruption too."""
         return time.perf_counter() - self.started_at
 
-    def select(self, data: Dataset, judge: Judge, pairs: int | None = None) -> Weights:
+    def select(
+        self, data: Dataset, judge: Judge, pairs: int | None = None, pause_at: int | None = None
+    ) -> Weights:
         """Train until the validation metrics stop improving, and return the best weights.
 
         They are empty if the first epoch diverges.
@@ -95,6 +99,7 @@ class Loop:
             data: Its ``train`` holds the pairs to learn from.
             judge: The validation pairs.
             pairs: If ``data`` is a sample, the number of pairs in the whole.
+            pause_at: After this epoch, return the best so far. A further call goes on from there.
         """
         progress = self.progress
         if SELECT in progress.finished:
@@ -105,6 +110,8 @@ class Loop:
         epochs = stopping.fewest_epochs(progress.history)
         with self._bar(SELECT, learner, epochs) as bar:
             while learner.epoch < epochs:
+                if learner.epoch == pause_at:
+                    return progress.best
                 loss = self._epoch(learner, bar)
                 if self.failure:
                     break
@@ -123,6 +130,15 @@ class Loop:
                 if self._call_back(SELECT, learner, loss, row["seconds"], metrics):
                     break
         return self._finish(SELECT, progress.best)
+
+    def is_far_behind(self, other: Scorer, judge: Judge) -> bool:
+        """Whether the best epoch so far validates much worse than some scorer."""
+        theirs = judge.evaluate(other, _epoch_users(judge)).means()
+        return max(map(quality, self.progress.history)) < _FAR_BEHIND * quality(theirs)
+
+    def give_up(self) -> None:
+        """End a :meth:`select` that is paused."""
+        self._finish(SELECT, self.progress.best)
 
     def fit(
         self, stage: str, data: Dataset, earlier: Trained | None, afresh: bool, share: float = 1.0
@@ -187,8 +203,7 @@ class Loop:
         return loss
 
     def _validate(self, score: ScoreFunction, judge: Judge) -> dict[str, float]:
-        share = _EPOCH_PAIRS / max(len(judge.held_out.items), 1)
-        users = judge.users(max(math.ceil(share * len(judge.users())), _EPOCH_USERS))
+        users = _epoch_users(judge)
         device = self.group.device
         with self.group.dividing():
             lists = rank_nearly(score, users.to(device), judge.seen.to(device), _LIST)
@@ -224,3 +239,8 @@ class Loop:
             postfix="the first step may compile kernels",
             bar_format="{desc}: {n}/{total} steps |{bar:15}| {remaining} or more left{postfix}",
         )
+
+
+def _epoch_users(judge: Judge) -> Tensor:
+    share = _EPOCH_PAIRS / max(len(judge.held_out.items), 1)
+    return judge.users(max(math.ceil(share * len(judge.users())), _EPOCH_USERS))

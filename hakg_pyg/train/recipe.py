@@ -1,6 +1,7 @@
 """Every setting of a run. The recipes themselves are the TOML files in ``recipes/``."""
 
 import difflib
+import math
 import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -21,6 +22,7 @@ from hakg_pyg.train.models.settings import Count, Positive, Section, Share, Weig
 NAMES = ("default", "paper", "released")
 _NUMBERS = TypeAdapter(dict[str, int | float])  # which reads them from text too
 _STEP_COST = 15  # in pairs
+_FEWEST_TRIAL_EPOCHS = 2
 _FOLDER = Path(__file__).with_name("recipes")
 
 
@@ -147,19 +149,25 @@ class Recipe:
     def samples(self) -> bool:
         """Whether nothing needs more of a large data set than its sample, and sums over its users.
 
-        A network makes do with the sample only beside a regression, which learns from everyone.
+        A network makes do with the sample only beside ``blend``, which learns from everyone.
         """
         methods = self.mixing.methods
         return (
             self.mixing.sample
             and MIXED.keys() >= set(methods)
-            and any(MIXED[name].neighbours for name in methods)
+            and "blend" in methods
             and all(own.model_class.is_inductive for own in self.networks.values())
         )
 
     def for_networks(self, data: Dataset) -> Dataset:
         """What the networks learn from: the data set, or its sample."""
         return data.sample if self.samples else data
+
+    def trial_epochs(self, pairs: int) -> int | None:
+        """After half of a long run, the networks must show that they are worth the rest."""
+        if self.schedule.long_run is None or "blend" not in self.mixing.methods:
+            return None
+        return max(math.ceil(self.schedule.long_run / 2 / pairs), _FEWEST_TRIAL_EPOCHS)
 
     def settled(self, data: Dataset) -> "Recipe":
         """The recipe, with an ``order`` of ``auto`` decided by the data."""

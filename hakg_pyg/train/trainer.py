@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from hakg_pyg.train.group import Group
 from hakg_pyg.train.hooks import Hooks
 from hakg_pyg.train.learner import Weights
-from hakg_pyg.train.loop import Loop, Progress
+from hakg_pyg.train.loop import SELECT, Loop, Progress
 from hakg_pyg.train.memory import explaining_full_gpu
 from hakg_pyg.train.recipe import Recipe
 
@@ -100,6 +100,12 @@ class Trainer:
     def failure(self) -> str | None:
         """Why a network diverged, if one did."""
         return next((loop.failure for loop in self.loops.values() if loop.failure), None)
+
+    @property
+    def paused(self) -> dict[str, Loop]:
+        """The loops whose first stage has not ended."""
+        loops = self.loops.items()
+        return {name: loop for name, loop in loops if SELECT not in loop.progress.finished}
 
     @property
     def progress(self) -> Progress:

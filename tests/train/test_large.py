@@ -5,7 +5,8 @@ import torch
 
 from hakg_pyg.scorers import neighbours
 from hakg_pyg.scorers.methods import MIXED
-from hakg_pyg.train import load_recipe, train
+from hakg_pyg.train import load_recipe, mixing, train
+from hakg_pyg.train.loop import Loop
 from tests.train.large_shop import large_shop, shrink_limits
 
 
@@ -69,3 +70,30 @@ def test_a_run_learns_and_tests_everyone(large, monkeypatch):
     assert large.num_parts == 1
     figures = model.report(model.evaluate())
     assert figures == {name: model.metrics[name] for name in figures}
+
+
+@pytest.mark.parametrize("helps", [False, True])
+def test_a_network_goes_on_only_if_its_first_epochs_earn_a_weight(large, monkeypatch, helps):
+    def weigh(safe, candidates):
+        return safe.only(name for name in safe.terms if helps or name != "network")
+
+    monkeypatch.setattr(mixing, "fit_weights", weigh)
+    monkeypatch.setattr(Loop, "is_far_behind", lambda *_: False)
+    settings = {"scorers": "network,blend", "epochs": 4, "channels": 16, "long_run": 1, "patience": 8}
+    model = train(large, progress=False, test=False, **settings)
+    assert [row["epoch"] for row in model.metrics["history"]] == [1, 2, 3, 4][: 4 if helps else 2]
+    assert ("network" in model.mixture.scorers) == helps
+
+
+def test_a_pause_changes_nothing_unless_the_network_is_far_behind(monkeypatch):
+    data = large_shop()
+
+    def losses(**settings):
+        settings |= {"epochs": 4, "patience": 8, "channels": 16, "scorers": "network,blend"}
+        model = train(data, progress=False, test=False, refit=False, **settings)
+        return [row["loss"] for row in model.metrics["history"]]
+
+    unbroken = losses(long_run="auto")
+    assert losses(long_run=1) == unbroken
+    monkeypatch.setattr("hakg_pyg.train.loop._FAR_BEHIND", 5)
+    assert losses(long_run=1) == unbroken[:2]

@@ -8,6 +8,7 @@ from numpy import ndarray
 from hakg_pyg.ops.kernels.launch import kernel
 from hakg_pyg.ops.kernels.sparse_rows import Matrix
 
+_UNLISTED = -1
 _WAITING = 3  # times the wanted number of columns are collected before the worst are dropped
 
 
@@ -36,7 +37,13 @@ def write_rows(places: ndarray, product: Product, size: int, out: Matrix) -> Non
     listed = np.empty(size + 1, np.int32)
     for place in places:
         start = out.offsets[place]
-        for entry, column in enumerate(listed[: _add_row(product, place, sums, listed)]):
+        found = _add_row(product, place, sums, listed)
+        if found == _UNLISTED:  # then there is room for all
+            out.columns[start : start + size] = np.arange(size)
+            out.values[start : start + size] = sums
+            sums[:] = 0
+            continue
+        for entry, column in enumerate(listed[:found]):
             out.columns[start + entry] = column
             out.values[start + entry] = sums[column]
             sums[column] = 0
@@ -60,17 +67,23 @@ def find_nearest(
     size, count = len(scales), nearest.shape[1]
     sums, further_sums = np.zeros((2, size), np.float32)
     listed, further_listed = np.empty((2, size + 1), np.int32)
+    everything = np.arange(size, dtype=np.int32)
     waiting = np.empty(_WAITING * count, np.int32)
     nearness = np.empty(_WAITING * count, np.float32)
     for place in places:
         found = _add_row(main, place, sums, listed)
-        for column in further_listed[: _add_row(further, place, further_sums, further_listed)]:
-            listed[found] = column
-            found += sums[column] == 0
+        further_found = _add_row(further, place, further_sums, further_listed)
+        if found == _UNLISTED:
+            candidates = everything
+        else:
+            for column in further_listed[:further_found]:
+                listed[found] = column
+                found += sums[column] == 0
+            candidates = listed[:found]
 
         kept = 0
         least = np.float32(0)
-        for column in listed[:found].view(np.uint32):
+        for column in candidates.view(np.uint32):
             own = (sums[column] + further_weight * further_sums[column]) * scales[column]
             if own > least and column != targets[place]:
                 waiting[kept], nearness[kept] = column, own
@@ -84,8 +97,11 @@ def find_nearest(
             nearest[place, rank] = column
             products[place, 0, rank] = sums[column]
             products[place, 1, rank] = further_sums[column]
-        for column in listed[:found].view(np.uint32):
-            sums[column] = further_sums[column] = 0
+        further_sums[further_listed[:further_found]] = 0
+        if found == _UNLISTED:
+            sums[:] = 0
+        else:
+            sums[candidates] = 0
 
 
 @kernel
@@ -105,7 +121,10 @@ def _keep_nearest(columns: ndarray, nearness: ndarray, count: int) -> float:
 
 @kernel
 def _add_row(product: Product, place: int, sums: ndarray, listed: ndarray) -> int:
-    """Adds a row to ``sums``, which are zero, lists the columns that it fills, and counts them."""
+    """Adds a row to ``sums``, which are zero, lists the columns that it fills, and counts them.
+
+    Sets with more entries than there are columns are ``_UNLISTED``: it is quicker to look at all.
+    """
     left, right = product.left, product.right
     row = product.rows[place]
     found = terms = 0
@@ -115,18 +134,13 @@ def _add_row(product: Product, place: int, sums: ndarray, listed: ndarray) -> in
         columns = right.columns[entries].view(np.uint32)  # which needs no check for a negative one
         values = right.values[entries]
         terms += len(columns)
-        if terms > len(sums) and len(right.values) == 0:  # it is quicker to list at the end
+        if terms > len(sums) and len(right.values) == 0:
             for column in columns:
                 sums[column] += factor
-            found = -1
+            found = _UNLISTED
             continue
         for other, column in enumerate(columns):
             listed[found] = column
             found += sums[column] == 0  # without a branch, which could not be predicted
             sums[column] += factor * values[other] if len(values) else factor
-    if found < 0:
-        found = 0
-        for column in range(len(sums)):
-            listed[found] = column
-            found += sums[column] != 0
     return found
