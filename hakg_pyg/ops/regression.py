@@ -92,11 +92,16 @@ class Regression:
         self._by_row = Matrix(sets.offsets, sets.columns, np.empty(0, np.float32))
         self._further = _matrix(further.T.tocsr()), _matrix(further)
 
-    def overlaps(self, count: int, further_weight: float) -> Iterator[Overlaps]:
-        """Each column's ``count`` nearest ones, a block at a time, for this process's turns."""
+    def overlaps(
+        self, count: int, further_weight: float, only: ndarray | None = None
+    ) -> Iterator[Overlaps]:
+        """Each column's ``count`` nearest ones, a block at a time, for this process's turns.
+
+        With ``only``, just those columns are targets, and no weights will lead to the others.
+        """
         count = max(1, min(count, self.size - 1))
         scales = self._scales(further_weight)
-        for targets, main in self._products(count):
+        for targets, main in self._products(count, np.arange(self.size) if only is None else only):
             nearest = np.zeros((len(targets), count), np.int32)
             products = np.zeros((len(targets), 2, count), np.float32)
             further = Product(self._further[0], targets, self._further[1])
@@ -145,24 +150,27 @@ class Regression:
         blocks = list(map(weights_of, overlaps))
         if count_processes() > 1:
             blocks = [block for share in from_all(blocks) for block in share]
-        order = np.concatenate([targets for targets, _ in blocks]).argsort()
-        by_target = vstack([weights for _, weights in blocks], "csr")[order]
+        targets = np.concatenate([targets for targets, _ in blocks])
+        order = np.full(self.size, len(targets))  # an empty last row stands for the other columns
+        order[targets] = np.arange(len(targets))
+        nothing = csr_array((1, self.size), dtype=np.float32)
+        by_target = vstack([*(weights for _, weights in blocks), nothing], "csr")[order]
         return SparseRows.from_scipy(by_target.T)
 
     def _scales(self, further_weight: float) -> ndarray:
         return ((self._squares.T @ [1, further_weight] + _SHRINKAGE) ** -0.5).astype(np.float32)
 
-    def _products(self, count: int) -> Iterator[tuple[ndarray, Product]]:
+    def _products(self, count: int, wanted: ndarray) -> Iterator[tuple[ndarray, Product]]:
         """This process's blocks of targets, with their products in all the sets."""
         processes = count_processes()
-        blocks = self.size * count / _ENTRIES_IN_A_BLOCK
+        blocks = len(wanted) * count / _ENTRIES_IN_A_BLOCK
         if self.is_share:
             room = count_terms(self._by_column, self._by_row).clip(max=self.size)
             blocks = max(blocks, sum(from_all(int(room.sum()))) / _EXCHANGED_AT_A_TIME)
         # Popular items cost most and often have low numbers, so a block takes from everywhere.
         step = processes * max(math.ceil(blocks / processes), 1)
         for first in progress.bar("finding neighbours", range(0, step, processes)):
-            turns = [np.arange(first + rank, self.size, step) for rank in range(processes)]
+            turns = [wanted[first + rank :: step].copy() for rank in range(processes)]
             [targets] = turns[own_turns()]
             if self.is_share:
                 yield targets, _sum_of(exchange([self._share_of(own, room) for own in turns]))

@@ -5,12 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 import scipy.sparse as sp
+from torch import Tensor
 
 from hakg_pyg.data import Dataset
 from hakg_pyg.ops.regression import Overlaps, Regression, Sets
 from hakg_pyg.scorers.fact_weights import fact_weights
 from hakg_pyg.scorers.item_facts import COMMONEST_FACT, ItemFacts, unit_rows
 from hakg_pyg.scorers.item_to_item import ItemToItem
+from hakg_pyg.scorers.renewal import Renewal
 
 USUAL_FACT_WEIGHT = 10
 _DEGREE_POWER = 0.3  # heavy users count less, and popular items are penalised more
@@ -98,7 +100,9 @@ def fact_rows(data: Dataset) -> sp.csr_array:
     return rows[np.flatnonzero(counts[shared] <= COMMONEST_FACT)]
 
 
-def fit_neighbours(data: Dataset, count: int, penalty: float, fact_weight: float) -> ItemToItem:
+def fit_neighbours(
+    data: Dataset, count: int, penalty: float, fact_weight: float, renewal: Renewal | None = None
+) -> ItemToItem:
     """Regress each item on its nearest items, with facts as further users.
 
     If the data has strengths, the items of a history count by theirs.
@@ -108,9 +112,14 @@ def fit_neighbours(data: Dataset, count: int, penalty: float, fact_weight: float
         count: How many neighbours an item may have.
         penalty: On the squares of the weights.
         fact_weight: All of an item's facts together count as this many of its users.
+        renewal: An earlier fit, and the only items to regress again.
     """
     regression = of_users(data, _DEGREE_POWER, fact_rows(data))
-    return _with_strengths(regression.fit(count, penalty, fact_weight), data)
+    overlaps = regression.regression.overlaps(
+        count, fact_weight, renewal.items if renewal else None
+    )
+    scorer = regression.fit(count, penalty, fact_weight, overlaps)
+    return _with_strengths(renewal.completed(scorer) if renewal else scorer, data)
 
 
 def neighbour_trials(data: Dataset, count: int) -> Callable[..., ItemToItem]:
@@ -133,8 +142,16 @@ def of_niche_items(data: Dataset, base: ItemToItem) -> ItemToItem:
 
     All items of a history count alike, so a mixture can choose how far strengths matter.
     """
-    scale = (data.popularity("train") + 1) ** -0.5
-    matrix = base.matrix
+    return _scaled(base, (data.popularity("train") + 1) ** -0.5)
+
+
+def base_of_niche_items(data: Dataset, niche: ItemToItem) -> ItemToItem:
+    """The inverse of :func:`of_niche_items`."""
+    return _scaled(niche, (data.popularity("train") + 1) ** 0.5)
+
+
+def _scaled(scorer: ItemToItem, scale: Tensor) -> ItemToItem:
+    matrix = scorer.matrix
     return ItemToItem(matrix._replace(values=matrix.values * scale[matrix.columns]))
 
 

@@ -151,7 +151,7 @@ class Loop:
             earlier: The network to go on from, which takes a quarter of the time.
             afresh: Take from it only the settings that the model has adapted. So does a model
                 that cannot go on with this data.
-            share: Of the time that going on takes.
+            share: Of the time that going on takes. At zero, the weights are only carried over.
         """
         if stage in self.progress.finished:
             return self.progress.finished[stage]
@@ -170,7 +170,7 @@ class Loop:
         learner = self._learner(data, begin)
         epochs = self.progress.best_epoch
         if goes_on:
-            epochs = max(math.ceil(_WARM_SHARE * share * epochs), 1)
+            epochs = math.ceil(_WARM_SHARE * share * max(epochs, 1))
         with self._bar(stage, learner, epochs) as bar:
             while learner.epoch < epochs:
                 loss = self._epoch(learner, bar)
