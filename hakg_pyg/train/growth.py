@@ -3,7 +3,11 @@
 from dataclasses import replace
 
 from hakg_pyg.data import Dataset
+from hakg_pyg.fingerprint import fingerprint
 from hakg_pyg.recommender import TrainedModel
+from hakg_pyg.scorers import ItemToItem, Mixture
+from hakg_pyg.scorers.neighbours import base_of_niche_items
+from hakg_pyg.scorers.renewal import Renewal
 from hakg_pyg.train.fitting import Fitted, choose_again, refit
 from hakg_pyg.train.hiding import newcomers_of, with_new_items
 from hakg_pyg.train.learner import Trained
@@ -11,6 +15,7 @@ from hakg_pyg.train.mixing import has_weight
 from hakg_pyg.train.trainer import Trainer
 
 _FULL_SHARE = 0.2  # of new pairs: from here on, the network goes on for its whole usual time
+_SLIGHT_SHARE = 0.02  # below which further steps gain an inductive network nothing
 # The mixture is chosen again once this share of the pairs has come since it was.
 _STALE_SHARE = 0.02
 _STALE_SHARE_WITHOUT_TIMES = 0.2  # where nothing is known to go out of date
@@ -24,20 +29,19 @@ def refitted(model: TrainedModel, data: Dataset, trainer: Trainer, new_pairs: in
     """
     before = model.data.as_training(*model.served_splits)
     training = data.as_training(*model.served_splits)
-    pairs = training.train.size(1)
+    pairs = training.count_pairs("train")
     choices = model.choices
     report = choices.scorers or {}
     # A network without a weight is not kept up, so it is of some older data set.
     networks = {
-        name: Trained(own.weights, before)
+        name: Trained(own.weights, trainer.recipe.for_networks(before))
         for name, own in model.networks.items()
         if own.weights and has_weight(name, report)
     }
     fitted = Fitted(model.mixture, report, networks)
-    stale_share = _STALE_SHARE if data.times else _STALE_SHARE_WITHOUT_TIMES
+    stale_share = _STALE_SHARE if data.has_times else _STALE_SHARE_WITHOUT_TIMES
     if pairs - choices.pairs < stale_share * pairs:
-        share = min(new_pairs / (_FULL_SHARE * pairs), 1)
-        fitted = refit(training, trainer, "update", fitted, share)
+        fitted = _caught_up(fitted, before, training, trainer, max(new_pairs, 1) / pairs)
     else:
         fitted = refit(training, trainer, "update", choose_again(data, trainer, fitted))
         choices = choices._replace(scorers=fitted.report, pairs=pairs)
@@ -48,3 +52,38 @@ def refitted(model: TrainedModel, data: Dataset, trainer: Trainer, new_pairs: in
         choices=choices,
         metrics=model.metrics | {"scorers": fitted.report},
     )
+
+
+def _caught_up(
+    fitted: Fitted, before: Dataset, after: Dataset, trainer: Trainer, new_share: float
+) -> Fitted:
+    """Refit with the same settings. A few rows about the same catalogue change little of a model.
+
+    An inductive network reads them as it encodes, and the blend is renewed in part.
+    """
+    report = fitted.report
+    share = min(new_share / _FULL_SHARE, 1)
+    if new_share < _SLIGHT_SHARE and _catalogue_of(before) == _catalogue_of(after):
+        settings = [dict(loop.recipe.settings) for loop in trainer.loops.values()]
+        # The points of cones are fitted again, and that comes with the first step.
+        if all(own.get("inductive") and own.get("cone_on") != "points" for own in settings):
+            share = 0
+        if blend := _blend_of(fitted.mixture, before):
+            renewing = report["blend"]["settings"] | {"renewal": Renewal.of(blend, before, after)}
+            fitted = fitted._replace(
+                report=report | {"blend": report["blend"] | {"settings": renewing}}
+            )
+    return refit(after, trainer, "update", fitted, share)._replace(report=report)
+
+
+def _catalogue_of(data: Dataset) -> str:
+    sizes = [data.num_items, data.num_entities]
+    return fingerprint({"sizes": sizes, "triples": data.triples, "vectors": data.content.vectors})
+
+
+def _blend_of(mixture: Mixture, data: Dataset) -> ItemToItem | None:
+    """A mixture may hold only the scorers that were derived from it."""
+    for name in ("blend", "latest", "niche"):
+        if isinstance(scorer := mixture.scorers.get(name), ItemToItem):
+            return base_of_niche_items(data, scorer) if name == "niche" else scorer
+    return None

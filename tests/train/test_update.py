@@ -10,6 +10,7 @@ import pytest
 from hakg_pyg.errors import HAKGError
 from hakg_pyg.recommender import Recommender, TrainedModel
 from hakg_pyg.train import train, update
+from hakg_pyg.train.learner import Learner
 
 SETTINGS = {"progress": False, "device": "cpu"}
 
@@ -49,6 +50,20 @@ def test_new_rows_items_and_facts_are_learned(run, news):
     assert "gadget" in recommender.recommend_from(["i5"], 12)["item"].tolist()
     assert set(recommender.recommend_from([], where={"shelf": "top"})["item"]) == {"gadget", "i7"}
     assert "i7" not in recommender.recommend_from([], where={"shelf": "s0"})["item"].tolist()
+
+
+def test_a_few_rows_of_known_items_are_learned_without_a_step(run, model, tmp_path, monkeypatch):
+    monkeypatch.setattr(Learner, "step", None)
+    rows = [f"new {user},{item},5,20000" for user in range(3) for item in ("i5", "i70")]
+    (tmp_path / "rows.csv").write_text("\n".join(["user,item,rating,time", *rows]))
+    updated = update(run, tmp_path / "rows.csv", **SETTINGS).model
+    assert TrainedModel.load(run).choices == model.choices
+
+    before, after = (
+        Recommender(own).recommend_from(["i5"], 81)["item"].tolist().index("i70")
+        for own in (model, updated)
+    )
+    assert after < before
 
 
 def test_rows_given_twice_count_once(run, news):
