@@ -1,5 +1,7 @@
 """Refusing a job that cannot fit, before it starts."""
 
+import ctypes
+import platform
 from pathlib import Path
 
 import psutil
@@ -36,6 +38,12 @@ def available_memory() -> int:
         statistics = dict(line.split() for line in lines)
         available = min(available, limit - usage + int(statistics.get(droppable, 0)))
     return available
+
+
+def release_freed_memory() -> None:
+    """Have glibc give back the pages of freed blocks, which the next stage may not fit into."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def require_memory(needed: int, what: str, available: int | None = None) -> None:

@@ -31,6 +31,7 @@ _SAMPLED_FOR_AN_ITEM = 30
 _LEAST_SAMPLING = 1.5  # a sample is not worth taking from data that is less than so much larger
 
 T = TypeVar("T")
+D = TypeVar("D", bound="Dataset")
 
 
 @dataclass(frozen=True, eq=False)
@@ -222,11 +223,16 @@ class Dataset:
 
     def with_only(self, events: Events) -> "Dataset":
         """A data set of some users' events, in which a like is as strong as it is here."""
-        values = {entry.name: getattr(self, entry.name) for entry in fields(self)}
-        part = Dataset(**values | {"events": events})
+        part = self.copy_as(Dataset, events)
         vars(part)["has_strengths"] = self.has_strengths
         vars(part)["usual_strength"] = self.usual_strength
         return part
+
+    def copy_as(self, kind: type[D], events: Events) -> D:
+        """A data set of some class, with these events and all else as here."""
+        values: dict[str, Any] = {entry.name: getattr(self, entry.name) for entry in fields(self)}
+        values["events"] = events
+        return kind(**values)
 
     def from_shares(self, own: T) -> list[T]:
         """What each process gives that holds a share of the users. Here, one holds them all."""

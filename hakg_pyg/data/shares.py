@@ -1,6 +1,6 @@
 """A data set that is divided among processes, each of which holds some users' events."""
 
-from dataclasses import fields, replace
+from dataclasses import replace
 from functools import cached_property
 from statistics import median_low
 from typing import TypeVar
@@ -28,8 +28,7 @@ class Share(Dataset):
     @staticmethod
     def of(data: Dataset, count: int) -> list["Share"]:
         """A share for each of ``count`` processes. The first has the guests."""
-        values = {entry.name: getattr(data, entry.name) for entry in fields(data)}
-        shares = [Share(**values | {"events": events}) for events in data.by_users(count)]
+        shares = [data.copy_as(Share, events) for events in data.by_users(count)]
         nobody = data.guests.select(np.arange(0))
         return [shares[0], *(replace(own, guests=nobody) for own in shares[1:])]
 
@@ -48,14 +47,14 @@ class Share(Dataset):
 
     @property
     def _alone(self) -> Dataset:
-        return Dataset(**{entry.name: getattr(self, entry.name) for entry in fields(self)})
+        return self.copy_as(Dataset, self.events)
 
     def _cut(self, options: Options) -> Events:
         """A cut in time is made at one moment in all shares: the middle one of their own."""
         events = super()._cut(options)
         if method_of(events, options) != "time":
             return events
-        times, is_held = events.column("times"), events.splits == VALID
+        times, is_held = events.column("times"), events.column("splits") == VALID
         start = times.min(where=is_held, initial=~NEVER)
         is_in_time = is_held.any() and start > times.max(where=~is_held, initial=NEVER)
         starts = [own for own in self.from_shares(start if is_in_time else None) if own is not None]

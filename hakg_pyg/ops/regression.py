@@ -86,7 +86,7 @@ class Regression:
         self._samples.append((sample / math.sqrt(share)).T.tocsr())
 
         by_column = rows.T.tocsr()
-        self.counts = sum(shares(np.diff(by_column.indptr)))
+        self.counts: ndarray = sum(shares(np.diff(by_column.indptr)), np.zeros(size))
         self._squares = np.stack([sum(shares(by_column.sum(1))), further.power(2).sum(0)])
         self._by_column = _matrix(by_column)
         self._by_row = Matrix(sets.offsets, sets.columns, np.empty(0, np.float32))
@@ -154,7 +154,9 @@ class Regression:
         order = np.full(self.size, len(targets))  # an empty last row stands for the other columns
         order[targets] = np.arange(len(targets))
         nothing = csr_array((1, self.size), dtype=np.float32)
-        by_target = vstack([*(weights for _, weights in blocks), nothing], "csr")[order]
+        by_target = vstack([*(weights for _, weights in blocks), nothing], "csr")
+        del blocks
+        by_target = by_target[order]
         return SparseRows.from_scipy(by_target.T)
 
     def _scales(self, further_weight: float) -> ndarray:

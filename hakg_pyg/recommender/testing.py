@@ -68,5 +68,7 @@ def report_on_test(data: Dataset, result: Evaluation) -> dict[str, Any]:
 
 
 def _joined(results: list[Evaluation]) -> Evaluation:
-    by_user = {name: torch.cat([getattr(own, name) for own in results]) for name in _BY_USER}
+    by_user: dict[str, Any] = {
+        name: torch.cat([getattr(own, name) for own in results]) for name in _BY_USER
+    }
     return replace(results[0], **by_user)

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import add
 from typing import Self
 
 import numpy as np
@@ -205,7 +206,8 @@ def fit_peers(data: Dataset) -> PeerPopularity | None:
     by_group = members.T.tocsr()
     liked = (part.liked("train").matrix(data.num_items).to_scipy() for part in data.in_parts())
 
-    counts = sum(data.from_shares(sum(by_group @ own for own in liked))).tocoo()
+    own = reduce(add, (by_group @ rows for rows in liked))
+    counts = reduce(add, data.from_shares(own)).tocoo()
     popularity = data.popularity("train").numpy()
     expected = counts.sum(1)[counts.row] * popularity[counts.col] / popularity.sum()
     counts.data = counts.data / (expected + _PEER_PRIOR)

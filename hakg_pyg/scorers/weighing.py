@@ -25,6 +25,7 @@ _RIDGE = 3.0  # in users, on the weights of features that are scaled to a deviat
 # time, the ridge grows by this much for each user. It spreads the weight over similar scorers.
 _DRIFT_RIDGE = 0.03
 _NEWTON_STEPS = 12
+_USERS_AT_A_TIME = 64  # whose features fit in the cache
 _PLATEAU_KNEE = 2.0
 # A scorer must lower the loss by this much for each user, and in all by more than chance would.
 _LEAST_GAIN = 0.001
@@ -232,10 +233,16 @@ class _Softmax:
 
     def quadratic(self, weights: np.ndarray) -> _Quadratic:
         mass = self.targets.sum(1)
-        expected = (self._log_chances(weights).exp() * mass[:, None]).flatten()
-        weighted = self.features * expected
-        by_user = weighted.view(len(weights), *self.offsets.shape).sum(2).double()
-        hessian = (weighted @ self.features.t()).double() - (by_user / mass) @ by_user.t()
+        expected = self._log_chances(weights).exp() * mass[:, None]
+        features = self.features.view(len(weights), *expected.shape)
+        by_user = torch.empty(features.shape[:2], dtype=torch.float64)
+        hessian = torch.zeros(len(weights), len(weights), dtype=torch.float64)
+        for start in range(0, len(mass), _USERS_AT_A_TIME):
+            users = slice(start, start + _USERS_AT_A_TIME)
+            weighted = features[:, users] * expected[users]
+            by_user[:, users] = weighted.sum(2)
+            hessian += weighted.flatten(1) @ features[:, users].flatten(1).t()
+        hessian -= (by_user / mass) @ by_user.t()
         gradient = by_user.sum(1) - (self.features @ self.targets.flatten()).double()
         values, vectors = np.linalg.eigh(hessian.numpy())
         roots = np.sqrt(values.clip(min=0) + self.ridge)

@@ -1,5 +1,6 @@
 """What training will need, so that a job that cannot fit is refused before it starts."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -12,14 +13,25 @@ from hakg_pyg.scorers.methods import METHODS
 from hakg_pyg.train.recipe import Recipe
 
 _HEADROOM = 1.6  # a large run's process peaked at 1.54 times what is counted here
+_COPIES_OF_THE_LOG = 3
+_BYTES_FOR_A_NEIGHBOUR = 40
 _OTHER_DEVICE = "Free the GPU's memory, lower channels or batch_size, or train with --device cpu."
 
 
-def estimate(data: Dataset, recipe: Recipe) -> int:
-    """The bytes that the host must have free for training. See ``docs/speed.md``."""
-    has_blend = any(METHODS[name].neighbours for name in recipe.mixing.methods)
-    blend = 40 * recipe.mixing.blend_rank * data.num_items if has_blend else 0
-    return network_estimate(data, recipe) + round(_HEADROOM * blend)
+def estimate(data: Dataset, recipe: Recipe, shares: int = 1) -> int:
+    """The bytes that a process must have free, beside the data set. See ``docs/speed.md``.
+
+    Args:
+        data: All the splits.
+        recipe: What to train.
+        shares: The number of processes that the users are divided among.
+    """
+    log = sum(column.nbytes for column in data.events.columns.values())
+    total = network_estimate(data, recipe) + _COPIES_OF_THE_LOG * log // shares
+    for name in recipe.mixing.methods:
+        neighbours = recipe.mixing.neighbours(data.num_items, METHODS[name].neighbours)
+        total += _BYTES_FOR_A_NEIGHBOUR * neighbours * data.num_items
+    return total
 
 
 def network_estimate(data: Dataset, recipe: Recipe) -> int:
@@ -33,13 +45,17 @@ def network_estimate(data: Dataset, recipe: Recipe) -> int:
 
 
 def check_fits(data: Dataset, recipe: Recipe, device: torch.device, shares: int = 1) -> None:
-    """Raise :class:`~hakg_pyg.memory.TooLargeError` if the job is past a limit or the memory."""
+    """Raise :class:`~hakg_pyg.memory.TooLargeError` if the job is past a limit or the memory.
+
+    The arguments are those of :func:`estimate`, and the device that trains the networks.
+    """
     pairs = data.count_pairs("train") + data.count_pairs("valid")
     triples = data.triples.size(1)
     if max(pairs, 2 * triples) > MAX_SIZE:
         raise TooLargeError(f"The limits are {MAX_SIZE:,} pairs and {MAX_SIZE // 2:,} triples.")
     job = f"Training on {pairs:,} pairs and {triples:,} triples"
-    require_memory(estimate(data, recipe), job)
+    processes = int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+    require_memory(processes * estimate(data, recipe, shares), job)
     if device.type == "cuda" and recipe.has_network:
         with explaining_full_gpu():
             free, _ = torch.cuda.mem_get_info(device)

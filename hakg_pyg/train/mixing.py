@@ -1,6 +1,5 @@
 """Choosing a mixture on validation pairs, and fitting it again with more pairs."""
 
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -205,7 +204,8 @@ class Mixer:
     def _fit(self, name: str, settings: Settings, bases: Scorers) -> Scorer | None:
         method = METHODS[name]
         if method.neighbours:
-            settings = settings | {"count": math.ceil(self.mixing.blend_rank * method.neighbours)}
+            count = self.mixing.neighbours(self.data.num_items, method.neighbours)
+            settings = settings | {"count": count}
         if method.base:
             if method.base not in bases:
                 return None
@@ -239,7 +239,7 @@ class Mixer:
         self, name: str, judge: Judge, bases: Scorers, bar: tqdm
     ) -> Callable[[Settings], Trial]:
         trials = METHODS[name].trials
-        count = math.ceil(self.mixing.blend_rank * _TRIAL_NEIGHBOURS)
+        count = self.mixing.neighbours(self.data.num_items, _TRIAL_NEIGHBOURS)
         quick_fit = trials(self.data, count) if trials else None
 
         def attempt(settings: Settings) -> Trial:

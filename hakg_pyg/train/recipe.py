@@ -23,6 +23,8 @@ NAMES = ("default", "paper", "released")
 _NUMBERS = TypeAdapter(dict[str, int | float])  # which reads them from text too
 _STEP_COST = 15  # in pairs
 _FEWEST_TRIAL_EPOCHS = 2
+_MOST_WEIGHTS = 2**26
+_FEWEST_NEIGHBOURS = 60
 _FOLDER = Path(__file__).with_name("recipes")
 
 
@@ -69,6 +71,11 @@ class Mixing(Section):
         """Those that need no gradient, each before any that derives from it."""
         allowed = [name for name in METHODS if name in (*self.scorers, VISITORS)]
         return [name for name in allowed if self.blend_rank or not METHODS[name].neighbours]
+
+    def neighbours(self, num_items: int, share: float = 1.0) -> int:
+        """A share of ``blend_rank``, which on a large catalogue is lowered to bound the matrix."""
+        most = max(_MOST_WEIGHTS // num_items, _FEWEST_NEIGHBOURS)
+        return math.ceil(share * min(self.blend_rank, most))
 
     @field_validator("scorers", mode="before")
     @classmethod

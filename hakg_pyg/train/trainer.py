@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
+from hakg_pyg.memory import release_freed_memory
 from hakg_pyg.train.group import Group
 from hakg_pyg.train.hooks import Hooks
 from hakg_pyg.train.learner import Weights
@@ -122,13 +123,17 @@ class Trainer:
         """
 
         def train_all() -> dict[str, tuple]:
-            return {
+            release_freed_memory()
+            outcomes = {
                 name: (training(name, loop), loop.progress, loop.failure)
                 for name, loop in self.loops.items()
             }
+            release_freed_memory()
+            return outcomes
 
         with explaining_full_gpu():
             outcomes, fitted = self.group.both(train_all, fitting)
+        release_freed_memory()
         trained = {}
         for name, loop in self.loops.items():
             weights, loop.progress, loop.failure = outcomes[name]

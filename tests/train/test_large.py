@@ -79,7 +79,13 @@ def test_a_network_goes_on_only_if_its_first_epochs_earn_a_weight(large, monkeyp
 
     monkeypatch.setattr(mixing, "fit_weights", weigh)
     monkeypatch.setattr(Loop, "is_far_behind", lambda *_: False)
-    settings = {"scorers": "network,blend", "epochs": 4, "channels": 16, "long_run": 1, "patience": 8}
+    settings = {
+        "scorers": "network,blend",
+        "epochs": 4,
+        "channels": 16,
+        "long_run": 1,
+        "patience": 8,
+    }
     model = train(large, progress=False, test=False, **settings)
     assert [row["epoch"] for row in model.metrics["history"]] == [1, 2, 3, 4][: 4 if helps else 2]
     assert ("network" in model.mixture.scorers) == helps

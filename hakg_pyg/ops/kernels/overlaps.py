@@ -25,8 +25,7 @@ def count_terms(left: Matrix, right: Matrix) -> ndarray:
     """How many multiplications each row of ``left @ right`` takes."""
     terms = np.zeros(len(left.offsets) - 1, np.int64)
     for row in range(len(terms)):
-        for middle in left.columns[left.offsets[row] : left.offsets[row + 1]]:
-            terms[row] += right.offsets[middle + 1] - right.offsets[middle]
+        terms[row] = _terms(left.columns[left.offsets[row] : left.offsets[row + 1]], right.offsets)
     return terms
 
 
@@ -35,15 +34,11 @@ def write_rows(places: ndarray, product: Product, size: int, out: Matrix) -> Non
     """Writes each row's entries at the start of its room in ``out``."""
     sums = np.zeros(size, np.float32)
     listed = np.empty(size + 1, np.int32)
+    everything = np.arange(size, dtype=np.int32)
     for place in places:
         start = out.offsets[place]
         found = _add_row(product, place, sums, listed)
-        if found == _UNLISTED:  # then there is room for all
-            out.columns[start : start + size] = np.arange(size)
-            out.values[start : start + size] = sums
-            sums[:] = 0
-            continue
-        for entry, column in enumerate(listed[:found]):
+        for entry, column in enumerate(everything if found == _UNLISTED else listed[:found]):
             out.columns[start + entry] = column
             out.values[start + entry] = sums[column]
             sums[column] = 0
@@ -65,8 +60,8 @@ def find_nearest(
     Nearness is the weighted sum of the two products, times the other column's scale.
     """
     size, count = len(scales), nearest.shape[1]
-    sums, further_sums = np.zeros((2, size), np.float32)
-    listed, further_listed = np.empty((2, size + 1), np.int32)
+    sums, further_sums = np.zeros(size, np.float32), np.zeros(size, np.float32)
+    listed, further_listed = np.empty(size + 1, np.int32), np.empty(size + 1, np.int32)
     everything = np.arange(size, dtype=np.int32)
     waiting = np.empty(_WAITING * count, np.int32)
     nearness = np.empty(_WAITING * count, np.float32)
@@ -97,26 +92,41 @@ def find_nearest(
             nearest[place, rank] = column
             products[place, 0, rank] = sums[column]
             products[place, 1, rank] = further_sums[column]
-        further_sums[further_listed[:further_found]] = 0
+        for column in further_listed[:further_found]:
+            further_sums[column] = 0
         if found == _UNLISTED:
-            sums[:] = 0
+            sums.fill(0)
         else:
-            sums[candidates] = 0
+            for column in candidates:
+                sums[column] = 0
 
 
 @kernel
-def _keep_nearest(columns: ndarray, nearness: ndarray, count: int) -> float:
+def _keep_nearest(columns: ndarray, nearness: ndarray, count: int) -> np.float32:
     """Moves the nearest to the front, in their order, and returns the least of their nearness."""
-    least = np.partition(nearness, len(nearness) - count)[len(nearness) - count]
-    ties = count - np.count_nonzero(nearness > least)
+    bits = nearness.view(np.int32)  # of positive numbers, which sort as those do
+    least = np.int32(0)
+    for bit in range(30, -1, -1):
+        higher = np.int32(least | 1 << bit)
+        if _count_from(bits, higher) >= count:
+            least = higher
+    ties = count - _count_from(bits, np.int32(least + 1))
     kept = 0
     for place in range(len(columns)):
-        is_tie = nearness[place] == least
-        is_kept = (nearness[place] > least) | (is_tie & (ties > 0))
+        is_tie = bits[place] == least
+        is_kept = (bits[place] > least) | (is_tie & (ties > 0))
         ties -= is_tie
         columns[kept], nearness[kept] = columns[place], nearness[place]
         kept += is_kept
-    return least
+    return np.int32(least).view(np.float32)
+
+
+@kernel
+def _count_from(numbers: ndarray, least: np.int32) -> np.int32:
+    count = np.int32(0)
+    for place in range(len(numbers)):
+        count = np.int32(count + (numbers[place] >= least))
+    return count
 
 
 @kernel
@@ -127,20 +137,31 @@ def _add_row(product: Product, place: int, sums: ndarray, listed: ndarray) -> in
     """
     left, right = product.left, product.right
     row = product.rows[place]
-    found = terms = 0
-    for entry in range(left.offsets[row], left.offsets[row + 1]):
-        middle, factor = left.columns[entry], left.values[entry]
-        entries = slice(right.offsets[middle], right.offsets[middle + 1])
-        columns = right.columns[entries].view(np.uint32)  # which needs no check for a negative one
-        values = right.values[entries]
-        terms += len(columns)
-        if terms > len(sums) and len(right.values) == 0:
-            for column in columns:
-                sums[column] += factor
-            found = _UNLISTED
-            continue
-        for other, column in enumerate(columns):
-            listed[found] = column
+    middles = left.columns[left.offsets[row] : left.offsets[row + 1]]
+    factors = left.values[left.offsets[row] : left.offsets[row + 1]]
+    offsets, columns, values = right
+    if len(values) == 0 and _terms(middles, offsets) > len(sums):
+        for entry, middle in enumerate(middles):
+            factor = factors[entry]
+            # Unsigned numbers need no check for a negative index.
+            for other in range(np.uint64(offsets[middle]), np.uint64(offsets[middle + 1])):
+                sums[np.uint32(columns[other])] += factor
+        return _UNLISTED
+
+    found = 0
+    for entry, middle in enumerate(middles):
+        factor = factors[entry]
+        for other in range(np.uint64(offsets[middle]), np.uint64(offsets[middle + 1])):
+            column = np.uint32(columns[other])
+            listed[np.uint32(found)] = column
             found += sums[column] == 0  # without a branch, which could not be predicted
             sums[column] += factor * values[other] if len(values) else factor
     return found
+
+
+@kernel
+def _terms(rows: ndarray, offsets: ndarray) -> int:
+    terms = 0
+    for row in rows:
+        terms += offsets[row + 1] - offsets[row]
+    return terms
