@@ -40,6 +40,7 @@ class Changes:
         names: The names that some of those were given.
         removed: The items that are never listed.
         erased: For the :func:`user_digest` of each erased user, a random mark of that erasure.
+        has_new_erasure: Whether one of those has come since the model last learned.
         updates: How many updates there have been.
         learned_pairs: The (user, item) pairs that they have brought events about.
         learned_baskets: The (basket, item) pairs of guests that they have brought.
@@ -53,6 +54,7 @@ class Changes:
     names: dict[str, str] = field(default_factory=dict)
     removed: frozenset[str] = frozenset()
     erased: dict[str, str] = field(default_factory=dict)
+    has_new_erasure: bool = False
     updates: int = 0
     learned_pairs: Tensor = field(default_factory=_no_pairs)
     learned_baskets: Tensor = field(default_factory=_no_pairs)

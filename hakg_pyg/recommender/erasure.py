@@ -53,6 +53,7 @@ def without_users(model: TrainedModel, users: Set[str], mark: str) -> TrainedMod
     model = model.with_changes(
         rows=rows,
         erased=changes.erased | dict.fromkeys(map(user_digest, sorted(users)), mark),
+        has_new_erasure=True,
         learned_pairs=of_others(changes.learned_pairs),
         gained=statements_of_others(changes.gained),
         dropped=statements_of_others(changes.dropped),

@@ -73,7 +73,7 @@ def _vector_in(data: Dataset, item: str, fact: Fact) -> np.ndarray | None:
 
 def after_learning(changes: Changes, before: Dataset, after: Dataset) -> Changes:
     """A model's changes once it has learned ``after``, in which none of them waits any more."""
-    pairs = _new_events(before, after).reduced().pairs
+    pairs = new_events(before, after).reduced().pairs
     guests = after.guests.beyond(before.guests)
     baskets = torch.from_numpy(np.stack([guests.column("baskets"), guests.items]))
     old_facts = statements(before)
@@ -92,8 +92,8 @@ def after_learning(changes: Changes, before: Dataset, after: Dataset) -> Changes
     )
 
 
-def _new_events(before: Dataset, after: Dataset) -> Events:
-    """Users and items keep their numbers as a data set grows, so events compare as they are."""
+def new_events(before: Dataset, after: Dataset) -> Events:
+    """What a data set has gained. Users and items keep their numbers, so events compare as is."""
     users = np.arange(after.num_users + 1, dtype=np.int32)
     counts = [np.diff(own.events.users.searchsorted(users)) for own in (before, after)]
     has_more = counts[0] != counts[1]

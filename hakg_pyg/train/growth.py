@@ -5,6 +5,7 @@ from dataclasses import replace
 from hakg_pyg.data import Dataset
 from hakg_pyg.fingerprint import fingerprint
 from hakg_pyg.recommender import TrainedModel
+from hakg_pyg.recommender.folding import new_events
 from hakg_pyg.scorers import ItemToItem, Mixture
 from hakg_pyg.scorers.neighbours import base_of_niche_items
 from hakg_pyg.scorers.renewal import Renewal
@@ -41,7 +42,12 @@ def refitted(model: TrainedModel, data: Dataset, trainer: Trainer, new_pairs: in
     fitted = Fitted(model.mixture, report, networks)
     stale_share = _STALE_SHARE if data.has_times else _STALE_SHARE_WITHOUT_TIMES
     if pairs - choices.pairs < stale_share * pairs:
-        fitted = _caught_up(fitted, before, training, trainer, max(new_pairs, 1) / pairs)
+        new_share = max(new_pairs, 1) / pairs
+        share = min(new_share / _FULL_SHARE, 1)
+        if new_share < _SLIGHT_SHARE and _only_adds_rows(model, data):
+            fitted = _renewed(fitted, before, training, trainer, share)
+        else:
+            fitted = refit(training, trainer, "update", fitted, share)
     else:
         fitted = refit(training, trainer, "update", choose_again(data, trainer, fitted))
         choices = choices._replace(scorers=fitted.report, pairs=pairs)
@@ -54,25 +60,31 @@ def refitted(model: TrainedModel, data: Dataset, trainer: Trainer, new_pairs: in
     )
 
 
-def _caught_up(
-    fitted: Fitted, before: Dataset, after: Dataset, trainer: Trainer, new_share: float
+def _only_adds_rows(model: TrainedModel, data: Dataset) -> bool:
+    """Whether the catalogue is the same, and there is no erased user or lost like to unlearn."""
+    return not (
+        model.changes.has_new_erasure
+        or _catalogue_of(model.data) != _catalogue_of(data)
+        or len(new_events(model.data, data).reduced().dislikes())
+    )
+
+
+def _renewed(
+    fitted: Fitted, before: Dataset, after: Dataset, trainer: Trainer, share: float
 ) -> Fitted:
-    """Refit with the same settings. A few rows about the same catalogue change little of a model.
+    """:func:`refit` for a few further rows, which change little of a model.
 
     An inductive network reads them as it encodes, and the blend is renewed in part.
     """
+    settings = [dict(loop.recipe.settings) for loop in trainer.loops.values()]
+    # The points of cones are fitted again, and that comes with the first step.
+    if all(own.get("inductive") and own.get("cone_on") != "points" for own in settings):
+        share = 0
     report = fitted.report
-    share = min(new_share / _FULL_SHARE, 1)
-    if new_share < _SLIGHT_SHARE and _catalogue_of(before) == _catalogue_of(after):
-        settings = [dict(loop.recipe.settings) for loop in trainer.loops.values()]
-        # The points of cones are fitted again, and that comes with the first step.
-        if all(own.get("inductive") and own.get("cone_on") != "points" for own in settings):
-            share = 0
-        if blend := _blend_of(fitted.mixture, before):
-            renewing = report["blend"]["settings"] | {"renewal": Renewal.of(blend, before, after)}
-            fitted = fitted._replace(
-                report=report | {"blend": report["blend"] | {"settings": renewing}}
-            )
+    if blend := _blend_of(fitted.mixture, before):
+        renewing = report["blend"]["settings"] | {"renewal": Renewal.of(blend, before, after)}
+        asked = report | {"blend": report["blend"] | {"settings": renewing}}
+        fitted = fitted._replace(report=asked)
     return refit(after, trainer, "update", fitted, share)._replace(report=report)
 
 

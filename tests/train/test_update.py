@@ -6,10 +6,11 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+import torch
 
 from hakg_pyg.errors import HAKGError
 from hakg_pyg.recommender import Recommender, TrainedModel
-from hakg_pyg.train import train, update
+from hakg_pyg.train import growth, train, update
 from hakg_pyg.train.learner import Learner
 
 SETTINGS = {"progress": False, "device": "cpu"}
@@ -64,6 +65,24 @@ def test_a_few_rows_of_known_items_are_learned_without_a_step(run, model, tmp_pa
         for own in (model, updated)
     )
     assert after < before
+
+
+@pytest.mark.parametrize("change", ["erasure", "dislike"])
+def test_what_was_taken_back_is_unlearned_by_a_whole_refit(run, model, monkeypatch, change):
+    recommender = Recommender.open(run)
+    user = model.data.user_ids[0]
+    row = {"user": "ann", "item": "i5", "rating": 5, "time": 20_000}
+    if change == "erasure":
+        recommender.remove_users(user)
+    else:
+        row |= {"user": user, "item": recommender.history(user)[0], "rating": 1}
+    recommender.add_interactions(pd.DataFrame([row]))
+    with monkeypatch.context() as patch:
+        patch.setattr(growth, "_renewed", None)
+        updated = update(run, **SETTINGS).model
+    assert updated.choices == model.choices  # so it was a small update
+    assert not torch.equal(updated.weights["net.entity"], model.weights["net.entity"])
+    assert not updated.changes.has_new_erasure
 
 
 def test_rows_given_twice_count_once(run, news):
