@@ -32,8 +32,8 @@ class Workspace:
     everyone: list[str]
     users: list[str]
     items: list[str]
-    facts: list[tuple[str, ...]]
-    commonest_fact: tuple[str, ...]
+    facts: list[tuple[str, str]]
+    commonest_fact: tuple[str, str]
 
     @property
     def tables(self) -> Path:
@@ -86,13 +86,14 @@ class Workspace:
 
         users, items = zip(*some(known[["user", "item"]]), strict=True)
         of_items = triples.loc[triples["head"].isin(known["item"]), ["relation", "tail"]]
+        relation, value = of_items.value_counts().index[0]
         space = cls(
             folder,
             everyone=np.intersect1d(user_ids[0], known["user"]).astype(str).tolist(),
             users=list(users),
             items=list(items),
-            facts=some(of_items),
-            commonest_fact=tuple(map(str, of_items.value_counts().idxmax())),
+            facts=[(relation, value) for relation, value in some(of_items)],
+            commonest_fact=(str(relation), str(value)),
         )
         space.tables.mkdir(parents=True)
         for name, frame in {"train": known, "test": test, "triples": triples}.items():
