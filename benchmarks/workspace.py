@@ -15,6 +15,11 @@ PROBES = 30
 BASKET = 3
 
 
+def likes_of(data: Dataset, *splits: str) -> Events:
+    """With times, the repeats too."""
+    return data.events_of(*splits).occasions() if data.has_times else data.outcome(*splits).likes()
+
+
 @dataclass(frozen=True)
 class Workspace:
     """A folder with the tables, and some ids to ask about.
@@ -65,12 +70,12 @@ class Workspace:
             rows = pd.DataFrame({"user": users, "item": items} | times)
             return rows.sample(frac=1, random_state=0)
 
-        rows = table(data.events_of("train", "valid").occasions(), copies)
+        rows = table(likes_of(data, "train", "valid"), copies)
         if data.has_times:
             rows = rows.sort_values("time", ascending=False, kind="stable")
         latest, earlier = np.split(np.arange(len(rows)), [round(LATEST_SHARE * len(rows))])
         known = rows.iloc[earlier].sample(frac=1, random_state=0)
-        held_out = data.events_of("test").occasions()
+        held_out = likes_of(data, "test")
         test = table(held_out.select(held_out.users < TEST_USERS), 1)
         heads, relations, tails = data.triples.numpy()
         triples = pd.DataFrame(
