@@ -27,8 +27,12 @@ def peak_gib() -> float:
     status = Path("/proc/self/status")
     if status.exists():  # unlike ru_maxrss, this does not inherit the parent's peak
         return int(status.read_text().split("VmHWM:")[1].split()[0]) / 2**20
-    units_per_gib = 2**30 if sys.platform == "darwin" else 2**20
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / units_per_gib
+    return in_gib(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+
+
+def in_gib(ru_maxrss: int) -> float:
+    """A peak of memory, from the system's own unit."""
+    return ru_maxrss / (2**30 if sys.platform == "darwin" else 2**20)
 
 
 def measure(action: Callable[[], object], repeats: int, warm_up: int = 1) -> Timing:

@@ -1,52 +1,56 @@
-"""Time and memory of an epoch of `default`, on generated power-law graphs of two sizes."""
+"""Whole runs of `default` on ever longer logs: their time, and their memory beside the estimate.
+
+The first is set beside the yardstick of `accuracy.py`, and the others beside the first.
+"""
 
 import argparse
+import tempfile
 import time
 from typing import NamedTuple
 
-import torch
-from measure import isolated, peak_gib, read
+import psutil
+from accuracy import als_seconds
+from measure import isolated, peak_gib
 
 from hakg_pyg.cli import keep_freed_memory
-from hakg_pyg.scorers import Judge
-from hakg_pyg.train import load_recipe
-from hakg_pyg.train.group import Group
-from hakg_pyg.train.loop import Loop
+from hakg_pyg.data import load
+from hakg_pyg.train import load_recipe, train
 from hakg_pyg.train.memory import estimate
 
 
-class Epoch(NamedTuple):
-    seconds: float  # of the second epoch, with its validation
+class Run(NamedTuple):
+    rows: int
+    recall: float
     peak: float  # GiB
-    estimate: float  # GiB, beyond the libraries
+    expected: float  # GiB: what the process held after reading, and the estimate
 
 
-def epoch(scale: int) -> Epoch:
-    data = read("alibaba-ifashion", scale)
-    recipe = load_recipe(epochs=2)
+def run(folder: str) -> Run:
+    data = load(folder)
     keep_freed_memory()
-    ends: list[float] = []
-    group = Group(torch.device("cpu"))
-    loop = Loop(recipe, 0, group, checkpoint=lambda _: ends.append(time.perf_counter()))
-    loop.select(data.as_training("train"), Judge.of(data, "valid"))
-    return Epoch(ends[1] - ends[0], peak_gib(), estimate(data, recipe) / 2**30)
+    expected = psutil.Process().memory_info().rss + estimate(data, load_recipe())
+    with tempfile.TemporaryDirectory() as out:
+        metrics = train(data, out).metrics
+    return Run(len(data.events), metrics["test"]["recall@20"], peak_gib(), expected / 2**30)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--times", type=int, default=10, help="the large graph's size, in Alibabas")
-    times = parser.parse_args().times
-    small = isolated(epoch, 1)
-    large = isolated(epoch, times)
-    for scale, result in ((1, small), (times, large)):
+    parser.add_argument("folders", nargs="+")
+    folders = parser.parse_args().folders
+    peer, peer_seconds = "an ALS fit", isolated(als_seconds, folders[0], {})
+    for number, folder in enumerate(folders):
+        started_at = time.perf_counter()
+        result = isolated(run, folder)
+        seconds = time.perf_counter() - started_at
         print(
-            f"× {scale}: {result.seconds:.1f} s an epoch, peak {result.peak:.2f} GiB "
-            f"(estimated {result.estimate:.2f} beyond the libraries)"
+            f"{result.rows:,} rows: recall@20 {result.recall:.4f}, {seconds:.0f} s "
+            f"({seconds / peer_seconds:.2f} times {peer}, of {peer_seconds:.0f} s), "
+            f"peak {result.peak:.2f} GiB (expected {result.expected:.2f})",
+            flush=True,
         )
-    print(
-        f"{times} times the data: {large.seconds / small.seconds:.1f} times the time, "
-        f"{large.peak / small.peak:.1f} times the peak"
-    )
+        if number == 0:
+            peer, peer_seconds = "the first run", seconds
 
 
 if __name__ == "__main__":
