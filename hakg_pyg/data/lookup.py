@@ -10,6 +10,7 @@ from hakg_pyg.data.dataset import Dataset
 from hakg_pyg.data.ids import as_text, fold, plain
 from hakg_pyg.data.read.bins import bin_label
 from hakg_pyg.data.tree import STEP, Tree, levels_of
+from hakg_pyg.data.vocabulary import Vocabulary
 from hakg_pyg.errors import HAKGError
 
 Spellings = dict[str, set[int]]
@@ -112,10 +113,14 @@ def _spellings(dataset: Dataset, relation: int) -> Spellings:
         spellings: Spellings = defaultdict(set)
         last_levels: Spellings = defaultdict(set)
         values = {}
-        for entity in torch.cat([ends, attributes]).unique().tolist():
-            entity_id = dataset.entity_ids[entity]
-            spellings[fold(entity_id)].add(entity)
-            spellings[fold(dataset.entity_names[entity])].add(entity)
+        entities = torch.cat([ends, attributes]).unique().numpy()
+        ids, names = (
+            Vocabulary(texts).array.take(entities).to_pylist()
+            for texts in (dataset.entity_ids, dataset.entity_names)
+        )
+        for entity, entity_id, name in zip(entities.tolist(), ids, names, strict=True):
+            for spelling in {entity_id, name}:
+                spellings[fold(spelling)].add(entity)
             if entity_id.startswith(prefix):
                 values[fold(entity_id.removeprefix(prefix))] = {entity}
                 last_levels[fold(entity_id.rpartition(STEP)[2])].add(entity)

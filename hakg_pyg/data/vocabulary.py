@@ -9,6 +9,8 @@ import pyarrow.compute as pc
 import torch
 from torch import Tensor
 
+_FEW = 8  # times fewer than a vocabulary has
+
 
 class Vocabulary(Sequence[str]):
     """An immutable list of texts in an Arrow array, with no Python object for each.
@@ -51,7 +53,13 @@ class Vocabulary(Sequence[str]):
 
     def numbers(self, texts: Iterable[str]) -> np.ndarray:
         """The number of each text, or -1 where there is none."""
-        return pc.index_in(Vocabulary(texts).array, self.array).fill_null(-1).to_numpy()
+        wanted = Vocabulary(texts).array
+        if len(wanted) > len(self) // _FEW:
+            return pc.index_in(wanted, self.array).fill_null(-1).to_numpy()
+        # A table of the few is quicker to build than one of all.
+        hits = pc.indices_nonzero(pc.is_in(self.array, wanted))
+        places = pc.index_in(wanted, self.array.take(hits))
+        return hits.cast(pa.int32()).take(places).fill_null(-1).to_numpy()
 
     def state(self) -> dict[str, Tensor]:
         """The texts as tensors."""

@@ -25,6 +25,8 @@ _CHECKPOINT_SHARE = 0.05  # of the time, that slower ones may take
 _UNLEARNED_FIELDS = ("notes", "remarks", "reading", "events")
 _LEARNED_VIEWS = ("train", "valid", "test", "times", "strengths", "disliked")
 
+Found = Checkpoint | TrainedModel | None
+
 
 class RunFolder:
     """While there is a checkpoint the run is unfinished, and a model beside it is being replaced.
@@ -33,10 +35,6 @@ class RunFolder:
         path: The folder.
         recipe: What a run must have been trained with to be resumed.
         seed: Its seed.
-
-    Attributes:
-        recipe: Once it is open, the settled recipe. Where it left ``order`` open, a resumed run
-            keeps its own.
     """
 
     def __init__(self, path: Path, recipe: Recipe, seed: int) -> None:
@@ -50,39 +48,18 @@ class RunFolder:
 
     def open(
         self, stack: ExitStack, data: Dataset, resume: bool, overwrite: bool
-    ) -> Checkpoint | TrainedModel | None:
-        """Lock the folder until ``stack`` ends, and return what there is to resume of ``data``."""
-        self.data = data
+    ) -> tuple[Recipe, Found]:
+        """Lock the folder until ``stack`` ends.
+
+        Returns:
+            The settled recipe, and what there is to resume of ``data``, if anything. Where the
+            recipe left ``order`` open, a resumed run keeps its own.
+        """
         self.recipe = self.recipe.settled(data)
         self.identity = _identity(data, self.recipe.flat(), self.seed)
         stack.enter_context(exclusive(self.path))
-        found = [name for name in (CHECKPOINT, MODEL, METRICS) if (self.path / name).exists()]
-        if not found:
-            self._take_over()
-            return None
-        if overwrite and not resume:
-            self._take_over()
-            self.checkpoint(Checkpoint())  # from now on, it is the new run that would be resumed
-            return None
-        if not resume or found == [METRICS]:
-            raise HAKGError(
-                f"{self.path} already holds a run. "
-                "Choose another folder, or --resume or --overwrite it."
-            )
-        if CHECKPOINT not in found:
-            model = TrainedModel.load(self.path)
-            self._require_same(_identity(model.data, model.recipe, model.choices.seed))
-            return model
-        self._take_over()
-        stored = archive.load(self.path / CHECKPOINT)
-        if stored.format == 1:
-            return self._finish_format_1(stored.content)
-        content = stored.content
-        if stored.format == 2:
-            format2.require_same_data(content, self.data, self.path)
-            content = format2.migrate_checkpoint(content, self.identity["data"])
-        self._require_same(content["identity"])
-        return Checkpoint.from_state(content["progress"])
+        found = self._find(data, resume, overwrite)
+        return self.recipe, found
 
     def checkpoint(self, progress: Checkpoint) -> None:
         """Save the progress, unless saving is slow and was done of late."""
@@ -104,8 +81,37 @@ class RunFolder:
         save_run(self._bookmark, model)
         (self.path / CHECKPOINT).unlink(missing_ok=True)
 
-    def _take_over(self) -> None:
-        self._replaced, self._bookmark = take_over(self.path, self.data)
+    def _find(self, data: Dataset, resume: bool, overwrite: bool) -> Found:
+        found = [name for name in (CHECKPOINT, MODEL, METRICS) if (self.path / name).exists()]
+        if not found:
+            self._take_over(data)
+            return None
+        if overwrite and not resume:
+            self._take_over(data)
+            self.checkpoint(Checkpoint())  # from now on, it is the new run that would be resumed
+            return None
+        if not resume or found == [METRICS]:
+            raise HAKGError(
+                f"{self.path} already holds a run. "
+                "Choose another folder, or --resume or --overwrite it."
+            )
+        if CHECKPOINT not in found:
+            model = TrainedModel.load(self.path)
+            self._require_same(_identity(model.data, model.recipe, model.choices.seed))
+            return model
+        self._take_over(data)
+        stored = archive.load(self.path / CHECKPOINT)
+        if stored.format == 1:
+            return self._finish_format_1(stored.content, data)
+        content = stored.content
+        if stored.format == 2:
+            format2.require_same_data(content, data, self.path)
+            content = format2.migrate_checkpoint(content, self.identity["data"])
+        self._require_same(content["identity"])
+        return Checkpoint.from_state(content["progress"])
+
+    def _take_over(self, data: Dataset) -> None:
+        self._replaced, self._bookmark = take_over(self.path, data)
 
     def _require_same(self, then: dict[str, Any]) -> None:
         if then["data"] != self.identity["data"]:
@@ -121,10 +127,10 @@ class RunFolder:
         if changed:
             raise HAKGError(f"Cannot resume {self.path} with other settings: {', '.join(changed)}.")
 
-    def _finish_format_1(self, checkpoint: dict[str, Any]) -> TrainedModel:
-        if not format1.was_trained_on(checkpoint, self.data):
+    def _finish_format_1(self, checkpoint: dict[str, Any], data: Dataset) -> TrainedModel:
+        if not format1.was_trained_on(checkpoint, data):
             raise self._changed_data()
-        model = TrainedModel.from_state(format1.best_model(checkpoint, self.data))
+        model = TrainedModel.from_state(format1.best_model(checkpoint, data))
         model.metrics.update(model.report(model.evaluate()))
         model = self.with_removals(model)
         self.finish(model)

@@ -91,6 +91,18 @@ class Group:
             dist.send_object_list([for_each[rank]], rank)
         return for_each[0]
 
+    def collected(self, own: T) -> list[T]:
+        """In the first process, each one's value. In another, only its own."""
+        if self.rank > 0:
+            dist.send_object_list([own], 0)
+            return [own]
+        values = [own]
+        for rank in range(1, self.size):
+            box: list = [None]
+            dist.recv_object_list(box, rank)
+            values += box
+        return values
+
     def wrap(self, module: torch.nn.Module) -> torch.nn.Module:
         """The module, with its gradients averaged over the processes."""
         if self.size == 1:

@@ -2,21 +2,24 @@
 
 from collections.abc import Callable
 from contextlib import ExitStack
+from copy import deepcopy
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from hakg_pyg.data import Dataset
+from hakg_pyg.data import Dataset, Events
 from hakg_pyg.data.shares import Share
 from hakg_pyg.errors import HAKGError
+from hakg_pyg.memory import release_freed_memory
 from hakg_pyg.ops import share_cores
 from hakg_pyg.progress import showing
 from hakg_pyg.recommender import TrainedModel
 from hakg_pyg.scorers import Judge, ListKind
 from hakg_pyg.train.fitting import VALIDATION_USERS, choose, fit
-from hakg_pyg.train.folder import RunFolder
+from hakg_pyg.train.folder import Found, RunFolder
 from hakg_pyg.train.group import Group, choose_device, join_group
 from hakg_pyg.train.hooks import Callback, Hooks, LossFunction
 from hakg_pyg.train.memory import check_fits
@@ -43,7 +46,8 @@ def train(
 
     Args:
         data: The interactions and the facts, or a function that reads them. Under ``torchrun`` only
-            the first process calls it, and if the data is large, the others get only their shares.
+            the first process calls it, and if the data is large, each then holds only its share.
+            The first one's model has all the events again.
         out: A folder to save the run in. (default: save nothing)
         recipe: A recipe's name or file, a baseline's name, or a subclass of :class:`Model`.
         seed: Decides all that is random.
@@ -71,25 +75,14 @@ def train(
         group = stack.enter_context(join_group(device, is_mixture))
         stack.enter_context(showing(progress and group.rank == 0))
         folder = None if out is None else RunFolder(Path(out), chosen, seed)
-        whole = group.in_first(data) if callable(data) else data
-
-        def begin() -> tuple[Recipe, Checkpoint | TrainedModel | None, bool]:
-            assert whole is not None
-            if whole.count_pairs("train") == 0:
-                raise HAKGError("There are no training pairs.")
-            in_shares = group.size > 1 and chosen.samples and whole.is_large
-            check_fits(whole, chosen, device, group.size if in_shares else 1)
-            found = folder.open(stack, whole, resume, overwrite) if folder else None
-            return folder.recipe if folder else chosen.settled(whole), found, in_shares
-
-        chosen, found, in_shares = group.by_first(begin)
+        opening = (
+            partial(folder.open, stack, resume=resume, overwrite=overwrite) if folder else None
+        )
+        chosen, found, held = _begin(data, chosen, group, opening)
         if isinstance(found, TrainedModel):
             return found
-        if in_shares:
+        if held.is_share:
             group = replace(group, first_trains_alone=False)  # every scorer needs every process
-            held: Dataset = group.dealt(Share.of(whole, group.size) if whole else [])
-        else:
-            held = group.dealt([whole] * group.size if whole else []) if callable(data) else data
 
         def checkpoint(state: Checkpoint) -> None:
             if folder:
@@ -104,7 +97,8 @@ def train(
         if test:
             with group.dividing():
                 model.metrics.update(model.report(model.evaluate()))
-        model = replace(model, data=whole or held)
+        if held.is_share:
+            model = replace(model, data=_reunited(held, group) if callable(data) else data)
         if folder:
             model = folder.with_removals(model)
             group.by_first(lambda: folder.finish(model))
@@ -143,3 +137,36 @@ def validate(
         judge = Judge.of(data.sample, "valid", kind)
         mixture = fitted.mixture.for_list(kind)
         return judge.evaluate(mixture, judge.users(VALIDATION_USERS)).means()
+
+
+def _begin(
+    data: Dataset | Callable[[], Dataset],
+    recipe: Recipe,
+    group: Group,
+    open_folder: Callable[[Dataset], tuple[Recipe, Found]] | None,
+) -> tuple[Recipe, Found, Dataset]:
+    """The settled recipe, what there is to resume, and this process's part of the data."""
+    whole = group.in_first(data) if callable(data) else data
+
+    def check() -> tuple[Recipe, Found, bool]:
+        assert whole is not None
+        if whole.count_pairs("train") == 0:
+            raise HAKGError("There are no training pairs.")
+        in_shares = group.size > 1 and recipe.samples and whole.is_large
+        check_fits(whole, recipe, group.device, group.size if in_shares else 1)
+        settled, found = open_folder(whole) if open_folder else (recipe.settled(whole), None)
+        return settled, found, in_shares
+
+    settled, found, in_shares = group.by_first(check)
+    if in_shares:
+        share = group.dealt(Share.of(whole, group.size) if whole else [])
+        return settled, found, replace(share, events=deepcopy(share.events))  # not the whole's
+    if callable(data):
+        data = group.dealt([whole] * group.size if whole else [])
+    return settled, found, data
+
+
+def _reunited(share: Dataset, group: Group) -> Dataset:
+    """In the first process, the whole data set. In another, a plain one of its own users."""
+    release_freed_memory()
+    return share.copy_as(Dataset, Events.chain(group.collected(share.events)))
