@@ -24,7 +24,7 @@ _SAMPLED_ENTRIES = 2_500_000
 _SAMPLED_FOR_A_COLUMN = 10
 _SHRINKAGE = 10.0  # keeps a column with one or two entries from looking near to everything
 _ENTRIES_IN_A_BLOCK = 2**20
-_EXCHANGED_AT_A_TIME = 2**22
+_EXCHANGED_AT_A_TIME = 2**21
 _PARTS_PER_THREAD = 8
 
 

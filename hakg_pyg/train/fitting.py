@@ -17,6 +17,7 @@ from typing import NamedTuple
 from torch import Tensor
 
 from hakg_pyg.data import Dataset
+from hakg_pyg.memory import release_freed_memory
 from hakg_pyg.ops import History
 from hakg_pyg.recommender import TrainedModel
 from hakg_pyg.recommender.trained import Choices, Learned
@@ -66,6 +67,7 @@ def fit(data: Dataset, trainer: Trainer, learn_test: bool) -> TrainedModel | Non
     if fitted is None:
         return None
     is_for_new_items = "facts" in trainer.recipe.mixing.scorers
+    release_freed_memory()
     newcomers = learn_new_items(fitted.mixture, data) if is_for_new_items else None
     known = data.as_training("train", "valid")
     if data.sample.valid.size(1):

@@ -8,6 +8,7 @@ from tqdm import tqdm
 from hakg_pyg import progress
 from hakg_pyg.data import Dataset
 from hakg_pyg.errors import HAKGError
+from hakg_pyg.memory import release_freed_memory
 from hakg_pyg.scorers import NETWORK, Curve, Judge, ListKind, Mixture, Scorer, Term
 from hakg_pyg.scorers.baskets import basket_judge
 from hakg_pyg.scorers.judge import follows_in_order
@@ -211,7 +212,10 @@ class Mixer:
                 return None
             settings = settings | {"base": bases[method.base]}
         with seeded(self.seed):
-            return method.fit(self.data, **settings)
+            scorer = method.fit(self.data, **settings)
+        if method.neighbours:
+            release_freed_memory()
+        return scorer
 
     def _tune(
         self, name: str, judge: Judge, start: Settings | None, bases: Scorers, bar: tqdm
