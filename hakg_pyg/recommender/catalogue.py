@@ -1,5 +1,6 @@
 """The items of a model, and what finds them: ids, names, facts and popularity."""
 
+import copy
 import re
 from collections import Counter
 from collections.abc import Mapping
@@ -73,10 +74,15 @@ class Catalogue(Ids):
         self.data = data
         self.facts = model.facts
         self.first_inverse = data.first_inverse
-        removed = self.numbers.keys() & model.changes.removed
-        self.removed = np.array(sorted(self.numbers[item] for item in removed), dtype=np.int64)
+        self.removed = self._numbers_of(model.changes.removed)
         self._key_base = 2 * self.first_inverse
         self._groups: dict[str, Groups] = {}
+
+    def with_removed(self, removed: frozenset[str]) -> "Catalogue":
+        """The same items and indexes, with other items removed."""
+        catalogue = copy.copy(self)
+        catalogue.removed = self._numbers_of(removed)
+        return catalogue
 
     def matching(self, where: Mapping[str, Many]) -> np.ndarray:
         """The items, in order, that have for every relation a value given for it or one below."""
@@ -185,6 +191,9 @@ class Catalogue(Ids):
     @cached_property
     def _counts(self) -> dict[int, int]:
         return Counter(self._keys.tolist())
+
+    def _numbers_of(self, items: frozenset[str]) -> np.ndarray:
+        return np.array(sorted(self.numbers[own] for own in items if own in self.numbers), np.int64)
 
     def _groups_at_level(self, key: str) -> Groups:
         label, _, level = key.rpartition("@")

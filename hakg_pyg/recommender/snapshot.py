@@ -69,5 +69,9 @@ class Snapshot:
                 erased = without_users(before, set(entry["erase"]), entry["mark"])
                 return Snapshot.of(erased).with_entries(entries[place + 1 :])
         model = self.model.with_entries(entries)
-        are_rows = all("rows" in entry for entry in entries)
-        return replace(self, model=model, items=self.items if are_rows else Catalogue(model))
+        items = self.items
+        if any("describe" in entry for entry in entries):
+            items = Catalogue(model)
+        elif model.changes.removed is not self.model.changes.removed:
+            items = items.with_removed(model.changes.removed)
+        return replace(self, model=model, items=items)
