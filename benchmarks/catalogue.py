@@ -5,6 +5,7 @@ import statistics
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -102,9 +103,8 @@ def processor_seconds(action: Callable[[], object]) -> float:
 
 def milliseconds(action: Callable[[Any], object], arguments: list) -> float:
     """The median of a call for each argument."""
-    return 1000 * statistics.median(
-        processor_seconds(lambda own=own: action(own)) for own in arguments
-    )
+    seconds = [processor_seconds(partial(action, own)) for own in arguments]
+    return 1000 * statistics.median(seconds)
 
 
 def share_of_exact(lists: Callable[[], pd.DataFrame]) -> float:
@@ -130,7 +130,7 @@ def measure(recommender: Recommender) -> dict[str, float]:
         "share of the exact top 20": share_of_exact(lambda: recommender.recommend(sample, LENGTH)),
     }
     for count in CROWDS:
-        seconds = processor_seconds(lambda own=users[:count]: recommender.recommend(own, LENGTH))
+        seconds = processor_seconds(partial(recommender.recommend, users[:count], LENGTH))
         figures[f"{count:,} lists, s"] = seconds
     crowd = users[: max(CROWDS)]
     seconds = processor_seconds(lambda: als.recommend(crowd, pairs[crowd], LENGTH))

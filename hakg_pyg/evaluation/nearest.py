@@ -81,7 +81,8 @@ class VectorIndex:
             import faiss
 
             probes = math.ceil(_PROBES * max(count / _FEW, 1) ** 0.5)
-            options = faiss.SearchParametersIVF(nprobe=probes)
+            options = faiss.SearchParametersIVF()
+            options.nprobe = probes
             found = self.cells.search(_padded(queries).numpy(), count, params=options)
             values, rows = map(torch.from_numpy, found)
         for loose in self.loose.split(_ROWS_AT_A_TIME) if len(self.loose) else ():

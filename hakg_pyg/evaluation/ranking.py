@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
@@ -18,7 +18,8 @@ _FEWEST_IN_A_BLOCK = 16
 _WIDTH_OF_CANDIDATES = 2**16  # a user with them takes the memory of so many scores
 
 
-class InnerProduct(NamedTuple):
+@dataclass(frozen=True)
+class InnerProduct:
     """The ``ScoreFunction`` of user vectors and item vectors."""
 
     users: Tensor

@@ -60,7 +60,8 @@ class Shaping:
         return kind_of_list(self.hide_seen, self.again)
 
 
-class Search(NamedTuple):
+@dataclass(frozen=True)
+class Search:
     """Which items are scored for a list.
 
     Args:

@@ -158,7 +158,7 @@ class KGAT(RivalModel):
         """Users and items start from matrix factorisation, as in the paper."""
         data = self.data
         factors = fit_als(data, self.net.node.size(1), confidence=30, penalty_ratio=4)
-        users, items = factors.vectors(data.liked("train"))
+        users, items = factors.user_vectors(data.liked("train")), factors.outputs
         self.net.node[: data.num_items] = items
         self.net.node[data.num_entities :] = users
 
