@@ -4,6 +4,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from hakg_pyg.evaluation import SURPLUS
 from hakg_pyg.recommender.lists import as_frame, item_columns
 from hakg_pyg.recommender.picking import Picker, Scored, Search
 from hakg_pyg.recommender.snapshot import Snapshot
@@ -25,7 +26,8 @@ def similar_to(snapshot: Snapshot, item: int, picker: Picker) -> pd.DataFrame:
     index = model.facts.index
 
     def candidates(count: int) -> Tensor:
-        by_facts = index.nominate(index.by_item.select(history.items), count)
+        # Many items have equally near facts, and only their users tell them apart.
+        by_facts = index.nominate(index.by_item.select(history.items), SURPLUS * count)
         return union([by_facts, model.mixture.candidates(history, count)], 1)
 
     def score(rows: Tensor, search: Search) -> Scored:
