@@ -29,7 +29,7 @@ SHELVES_IN_AN_AISLE = 20
 ITEMS_OF_A_BRAND = 50
 ITEMS_FOR_A_USER = 8
 USUAL_HISTORY = 20
-# How long a network learns does not change what a list costs. The whole blend would need 19 GiB.
+# A short training with the same settings for both sizes. More epochs would not slow a list.
 SETTINGS: dict[str, Any] = {
     "epochs": 2,
     "least_epochs": 1,

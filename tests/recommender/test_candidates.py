@@ -157,6 +157,7 @@ def test_evaluation_says_when_it_is_approximate(model):
         found = model.evaluate()
         assert not model.evaluate(again=True).is_approximate
     assert found.is_approximate and not exact.is_approximate
+    assert model.metrics["approximate"] and "approximate" not in model.report(exact)
     assert (exact.top[:, :, None] == found.top[:, None]).any(2).float().mean() > 0.98
 
 
