@@ -81,6 +81,8 @@ def train(
         chosen, found, held = _begin(data, chosen, group, opening)
         if isinstance(found, TrainedModel):
             return found
+        if group.size > 1:  # the others may be on other machines
+            check_fits(held, chosen, device)
         if held.is_share:
             group = replace(group, first_trains_alone=False)  # every scorer needs every process
 
