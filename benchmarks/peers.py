@@ -6,7 +6,7 @@ Each function does what is not to be timed, and returns the rest as a function o
 import os
 import sqlite3
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,7 @@ from implicit.cpu.als import AlternatingLeastSquares
 from implicit.evaluation import ranking_metrics_at_k
 from matplotlib.figure import Figure
 from scipy.sparse import csr_matrix
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 from workspace import BASKET, LATEST_SHARE, Workspace
 
 from hakg_pyg.data import load
@@ -26,11 +26,13 @@ FACTORS = 256
 LENGTH = 20
 PICTURES = 3
 _loaded = cache(load)
+# ALS solves on threads of its own, and is slow if BLAS starts more inside them.
+_one_blas_thread = partial(ThreadpoolController().limit, limits=1, user_api="blas")
 
 
 def als_of(matrix: csr_matrix) -> AlternatingLeastSquares:
     """Its times do not depend on what its factors hold, so they are random."""
-    with threadpool_limits(1, "blas"):  # or it warns, though only training minds
+    with _one_blas_thread():  # or it warns, though only training minds
         als = AlternatingLeastSquares(FACTORS, num_threads=torch.get_num_threads())
     rng = np.random.default_rng(0)
     als.user_factors = rng.standard_normal((matrix.shape[0], FACTORS), np.float32) / FACTORS
@@ -59,7 +61,7 @@ def fit(space: Workspace) -> Action:
     matrix, als = _pairs_and_als(space)
 
     def action(_: int) -> None:
-        with threadpool_limits(1, "blas"):
+        with _one_blas_thread():
             als.fit(matrix, show_progress=False)
 
     return action
@@ -71,7 +73,7 @@ def partial_fit(space: Workspace) -> Action:
     users, items = (np.unique(ends[touched]) for ends in matrix.nonzero())
 
     def action(_: int) -> None:
-        with threadpool_limits(1, "blas"):
+        with _one_blas_thread():
             als.partial_fit_users(users, matrix[users])
             als.partial_fit_items(items, matrix.T.tocsr()[items])
 
@@ -111,7 +113,8 @@ def new_user(space: Workspace) -> Action:
 
     def action(number: int) -> object:
         row = csr_matrix((ones, number + np.arange(BASKET), [0, BASKET]), (1, matrix.shape[1]))
-        return als.recommend(0, row, LENGTH, recalculate_user=True)
+        with _one_blas_thread():
+            return als.recommend(0, row, LENGTH, recalculate_user=True)
 
     return action
 
@@ -145,12 +148,22 @@ def explain(space: Workspace) -> Action:
 def partial_fit_item(space: Workspace) -> Action:
     matrix, als = _pairs_and_als(space)
     by_item = matrix.T.tocsr()
-    return lambda number: als.partial_fit_items([matrix.shape[1] + number], by_item[number])
+
+    def action(number: int) -> None:
+        with _one_blas_thread():
+            als.partial_fit_items([matrix.shape[1] + number], by_item[number])
+
+    return action
 
 
 def partial_fit_user(space: Workspace) -> Action:
     matrix, als = _pairs_and_als(space)
-    return lambda user: als.partial_fit_users([user], matrix[user])
+
+    def action(user: int) -> None:
+        with _one_blas_thread():
+            als.partial_fit_users([user], matrix[user])
+
+    return action
 
 
 def commit(space: Workspace) -> Action:

@@ -11,6 +11,7 @@ On large data, scorers are judged on a sample of the users, and a network may le
 """
 
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -229,7 +230,7 @@ def _serve(trainer: Trainer, networks: Networks, names: Iterable[str]) -> tuple[
         weights, data = networks[name]
         model = trained_model(data, trainer.loops[name].recipe, weights)
         scorers[name] = model.scorer()
-        networks[name] = Trained(dict(model.state_dict()), data)
+        networks[name] = Trained(dict(model.state_dict()), replace(data))  # without its views
     return scorers, networks
 
 

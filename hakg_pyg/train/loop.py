@@ -24,6 +24,7 @@ from hakg_pyg.train.stopping import Stopping, quality
 _EPOCH_PAIRS = 20_000  # an epoch is judged on users who hold about this many validation pairs
 _EPOCH_USERS = 2000  # and on no fewer, since one user's pairs are much alike
 _WARM_SHARE = 0.25  # of the best number of epochs, where training goes on from earlier weights
+_EXAMPLES_FOR_AN_ITEM = 40  # before which a network does not show what it will come to
 _FAR_BEHIND = 0.75
 _LIST = 20  # the length of the lists that an epoch is judged by
 SELECT = "train"  # the first stage
@@ -99,7 +100,8 @@ class Loop:
             data: Its ``train`` holds the pairs to learn from.
             judge: The validation pairs.
             pairs: If ``data`` is a sample, the number of pairs in the whole.
-            pause_at: After this epoch, return the best so far. A further call goes on from there.
+            pause_at: After this epoch, or a later one if items have had few examples, return the
+                best so far. A further call goes on from there.
         """
         progress = self.progress
         if SELECT in progress.finished:
@@ -107,6 +109,9 @@ class Loop:
         learner = self._learner(data)
         pairs = pairs or data.count_pairs("train")
         stopping = Stopping(self.recipe.schedule, pairs, len(judge.users()), judge.is_later)
+        if pause_at:
+            fair_trial = _EXAMPLES_FOR_AN_ITEM * data.num_items / learner.model.num_examples
+            pause_at = max(pause_at, math.ceil(fair_trial))
         epochs = stopping.fewest_epochs(progress.history)
         with self._bar(SELECT, learner, epochs) as bar:
             while learner.epoch < epochs:

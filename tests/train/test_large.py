@@ -78,6 +78,7 @@ def test_a_network_goes_on_only_if_its_first_epochs_earn_a_weight(large, monkeyp
         return safe.only(name for name in safe.terms if helps or name != "network")
 
     monkeypatch.setattr(mixing, "fit_weights", weigh)
+    monkeypatch.setattr("hakg_pyg.train.loop._EXAMPLES_FOR_AN_ITEM", 1)
     monkeypatch.setattr(Loop, "is_far_behind", lambda *_: False)
     settings = {
         "scorers": "network,blend",
@@ -103,3 +104,5 @@ def test_a_pause_changes_nothing_unless_the_network_is_far_behind(monkeypatch):
     assert losses(long_run=1) == unbroken
     monkeypatch.setattr("hakg_pyg.train.loop._FAR_BEHIND", 5)
     assert losses(long_run=1) == unbroken[:2]
+    monkeypatch.setattr("hakg_pyg.train.loop._EXAMPLES_FOR_AN_ITEM", 10_000)
+    assert losses(long_run=1) == unbroken
