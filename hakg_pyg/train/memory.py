@@ -12,7 +12,7 @@ from hakg_pyg.ops.graph import MAX_SIZE
 from hakg_pyg.scorers.methods import METHODS
 from hakg_pyg.train.recipe import Recipe
 
-_HEADROOM = 1.6  # a large run's process peaked at 1.54 times what is counted here
+_HEADROOM = 1.6  # for what the allocator holds beside the tensors
 _COPIES_OF_THE_LOG = 3
 _BYTES_FOR_A_NEIGHBOUR = 40
 _OTHER_DEVICE = "Free the GPU's memory, lower channels or batch_size, or train with --device cpu."
