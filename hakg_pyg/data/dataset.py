@@ -221,6 +221,13 @@ class Dataset:
         """
         return self._sample if self.is_large or self.is_share else self
 
+    def draw_sample(self, *seed: int) -> "Dataset":
+        """As :attr:`sample`, with the users that a seed draws."""
+        share = self._sampled_share if self.is_large else 1
+        is_drawn = np.random.default_rng(seed).random(self.num_users) < share
+        own = self.events.select(is_drawn[self.events.users])
+        return self.with_only(Events.chain(self.from_shares(own)))
+
     def with_only(self, events: Events) -> "Dataset":
         """A data set of some users' events, in which a like is as strong as it is here."""
         part = self.copy_as(Dataset, events)
@@ -387,10 +394,7 @@ class Dataset:
 
     @cached_property
     def _sample(self) -> "Dataset":
-        share = self._sampled_share if self.is_large else 1
-        is_drawn = np.random.default_rng(0).random(self.num_users) < share
-        own = self.events.select(is_drawn[self.events.users])
-        return self.with_only(Events.chain(self.from_shares(own)))
+        return self.draw_sample(0)
 
     def _cut(self, options: Options) -> Events:
         return cut(self.events, options)

@@ -115,9 +115,8 @@ def choose(data: Dataset, trainer: Trainer) -> Fitted | None:
             return {}, {}  # there will be no model to add them to
         return (mixer.refit(chosen), chosen) if chosen else mixer.tune(judge, {})
 
-    pairs = training.count_pairs("train")
-    select = partial(Loop.select, data=studied, judge=judge, pairs=pairs)
-    pause_at = trainer.recipe.trial_epochs(pairs)
+    select = partial(Loop.select, data=training, judge=judge)
+    pause_at = trainer.recipe.trial_epochs(training.count_pairs("train"))
     weights, others = trainer.beside(lambda _, loop: select(loop, pause_at=pause_at), fit_scorers)
     if len(weights) < len(trainer.loops):
         return None
@@ -172,7 +171,7 @@ def choose_again(data: Dataset, trainer: Trainer, earlier: Fitted) -> Fitted:
             return None
         network = earlier.networks.get(name)
         afresh = network is None or _knows(network, held_out)
-        return loop.fit("weighing", studied, network, afresh)
+        return loop.fit("weighing", training, network, afresh)
 
     tune = partial(mixer.tune, judges["new"], earlier.report)
     weights, others = trainer.beside(train_network, tune)
@@ -206,10 +205,10 @@ def refit(
             return None
         network = earlier.networks.get(name)
         if share is not None:
-            return loop.fit(stage, studied, network, afresh=False, share=share)
+            return loop.fit(stage, data, network, afresh=False, share=share)
         # Starting again is a little better than going on, but costs more.
         afresh = not schedule.is_costly(loop.progress.best_epoch, data)
-        return loop.fit(stage, studied, network, afresh)
+        return loop.fit(stage, data, network, afresh)
 
     weights, scorers = trainer.beside(train_network, lambda: mixer.refit(report))
     networks = earlier.networks | _on(studied, weights)

@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from operator import methodcaller
 from typing import Any
 
@@ -25,6 +26,7 @@ _EPOCH_PAIRS = 20_000  # an epoch is judged on users who hold about this many va
 _EPOCH_USERS = 2000  # and on no fewer, since one user's pairs are much alike
 _WARM_SHARE = 0.25  # of the best number of epochs, where training goes on from earlier weights
 _EXAMPLES_FOR_AN_ITEM = 40  # before which a network does not show what it will come to
+_EPOCHS_ON_ONE_SAMPLE = 2  # so few gain little from other users
 _FAR_BEHIND = 0.75
 _LIST = 20  # the length of the lists that an epoch is judged by
 SELECT = "train"  # the first stage
@@ -89,9 +91,7 @@ class Loop:
         """The time that the run has taken, before any interruption too."""
         return time.perf_counter() - self.started_at
 
-    def select(
-        self, data: Dataset, judge: Judge, pairs: int | None = None, pause_at: int | None = None
-    ) -> Weights:
+    def select(self, data: Dataset, judge: Judge, pause_at: int | None = None) -> Weights:
         """Train until the validation metrics stop improving, and return the best weights.
 
         They are empty if the first epoch diverges.
@@ -99,7 +99,6 @@ class Loop:
         Args:
             data: Its ``train`` holds the pairs to learn from.
             judge: The validation pairs.
-            pairs: If ``data`` is a sample, the number of pairs in the whole.
             pause_at: After this epoch, or a later one if items have had few examples, return the
                 best so far. A further call goes on from there.
         """
@@ -107,7 +106,7 @@ class Loop:
         if SELECT in progress.finished:
             return progress.finished[SELECT]
         learner = self._learner(data)
-        pairs = pairs or data.count_pairs("train")
+        pairs = data.count_pairs("train")
         stopping = Stopping(self.recipe.schedule, pairs, len(judge.users()), judge.is_later)
         if pause_at:
             fair_trial = _EXAMPLES_FOR_AN_ITEM * data.num_items / learner.model.num_examples
@@ -117,6 +116,8 @@ class Loop:
             while learner.epoch < epochs:
                 if learner.epoch == pause_at:
                     return progress.best
+                if learner.epoch >= _EPOCHS_ON_ONE_SAMPLE:
+                    self._vary(learner, data)
                 loss = self._epoch(learner, bar)
                 if self.failure:
                     break
@@ -178,6 +179,7 @@ class Loop:
             epochs = math.ceil(_WARM_SHARE * share * max(epochs, 1))
         with self._bar(stage, learner, epochs) as bar:
             while learner.epoch < epochs:
+                self._vary(learner, data)
                 loss = self._epoch(learner, bar)
                 if self.failure:
                     return None
@@ -189,10 +191,16 @@ class Loop:
         state = self.progress.learner
         if state:
             begin = methodcaller("load_state_dict", state["live"])
-        learner = Learner(data, self.recipe, self.seed, self.group, begin, self.hooks.loss_fn)
+        studied = self.recipe.for_networks(data)
+        learner = Learner(studied, self.recipe, self.seed, self.group, begin, self.hooks.loss_fn)
         if state:
             learner.restore(state)
         return learner
+
+    def _vary(self, learner: Learner, data: Dataset) -> None:
+        if learner.model.data is not data:
+            seed = (self.seed, len(self.progress.history), learner.epoch)
+            learner.model.vary(partial(data.draw_sample, *seed))
 
     def _epoch(self, learner: Learner, bar: tqdm) -> float:
         def on_step() -> None:

@@ -163,7 +163,8 @@ class Recipe:
             self.mixing.sample
             and MIXED.keys() >= set(methods)
             and "blend" in methods
-            and all(own.model_class.is_inductive for own in self.networks.values())
+            and self.networks.keys() <= {NETWORK}
+            and (self.model_class.is_inductive or not self.networks)
         )
 
     def for_networks(self, data: Dataset) -> Dataset:

@@ -41,7 +41,7 @@ with join_group(torch.device("cpu")) as group:
         assert os.environ["RANK"] == "0"
         return data
 
-    model = train(read, sys.argv[1], epochs=2, channels=16, progress=False)
+    model = train(read, sys.argv[1], epochs=3, channels=16, progress=False)
     assert len(model.data.events) == len((share if group.rank else data).events)
     saved = TrainedModel.load(sys.argv[1])
     assert len(saved.data.events) == len(data.events)

@@ -7,6 +7,7 @@ from hakg_pyg.scorers import neighbours
 from hakg_pyg.scorers.methods import MIXED
 from hakg_pyg.train import load_recipe, mixing, train
 from hakg_pyg.train.loop import Loop
+from hakg_pyg.train.models.steps import Steps
 from tests.train.large_shop import large_shop, shrink_limits
 
 
@@ -106,3 +107,16 @@ def test_a_pause_changes_nothing_unless_the_network_is_far_behind(monkeypatch):
     assert losses(long_run=1) == unbroken[:2]
     monkeypatch.setattr("hakg_pyg.train.loop._EXAMPLES_FOR_AN_ITEM", 10_000)
     assert losses(long_run=1) == unbroken
+
+
+def test_a_network_that_reads_order_meets_users_beyond_the_sample(large, monkeypatch):
+    met = []
+    batch = Steps._batch
+
+    def note(steps, users, *arguments):
+        met.append(users)
+        return batch(steps, users, *arguments)
+
+    monkeypatch.setattr(Steps, "_batch", note)
+    train(large, epochs=6, patience=8, channels=16, refit=False, progress=False, test=False)
+    assert len(torch.cat(met).unique()) > 0.85 * large.num_users

@@ -159,6 +159,9 @@ class Model(torch.nn.Module, ABC):
             own = shard.of(len(positions))
             yield Batch(users[own], items[own], negatives[own], positions[own])
 
+    def vary(self, draw_sample: Callable[[], Dataset]) -> None:
+        """If ``data`` is a sample, take the next epoch's batches from another, if the model can."""
+
     def start(self) -> None:
         """Set the first weights from the data. It is skipped when training goes on from others."""
 

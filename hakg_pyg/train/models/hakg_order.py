@@ -1,7 +1,7 @@
 """HAKG on a log in time: a user is their fused items in order, and predicts their next ones."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import fields
 from functools import cached_property
 from typing import Any
@@ -45,6 +45,7 @@ class OrderedHAKG(SoftmaxHAKG):
     """
 
     reads_order = True
+    _other_steps: Steps | None = None
 
     def __init__(self, data: Dataset, **options: Any) -> None:
         super().__init__(data, **options)
@@ -85,8 +86,11 @@ class OrderedHAKG(SoftmaxHAKG):
         grown = {**weights, "second_row": F.pad(weights["second_row"], (0, 0, 0, added))}
         super().go_on(grown, before)
 
+    def vary(self, draw_sample: Callable[[], Dataset]) -> None:
+        self._other_steps = Steps(draw_sample())
+
     def batches(self, steps: int, shard: Shard) -> Iterator[StepBatch]:  # type: ignore[override]
-        return self.steps.batches(steps, shard, self.negatives)
+        return (self._other_steps or self.steps).batches(steps, shard, self.negatives)
 
     def loss(self, batch: StepBatch) -> Tensor:  # type: ignore[override]
         encoding = self._encode(self.settings.fact_dropout)
