@@ -36,23 +36,21 @@ def map_parts(compute: Callable[[Part], Result], parts: Sequence[Part]) -> list[
     count = count_processes()
     if count == 1:
         return list(map(compute, parts))
-    own = own_turns()
-    results: list = [None] * len(parts)
+    turns = own_turns()
     with dividing(False):  # the processes now have different arguments
-        results[own] = map(compute, parts[own])
-    # Gathering would pad every share to the largest. The first process, which has the most to do,
-    # sends last, so that another can pack its share meanwhile.
-    for sender in reversed(range(min(count, len(parts)))):
-        box = [results[sender::count]]
-        dist.broadcast_object_list(box, sender)
-        results[sender::count] = box[0]
+        own = list(map(compute, parts[turns]))
+    results: list = [None] * len(parts)
+    for rank, share in enumerate(from_all(own)):
+        results[rank::count] = share
     return results
 
 
 def from_all(own: Result) -> list[Result]:
     """What each process gives, in their order."""
     results: list = [own] * dist.get_world_size()
-    for sender in range(len(results)):  # gathering would pad every share to the largest
+    # Gathering would pad every share to the largest. The first process, which has the most to do,
+    # sends last, so that another can pack its share meanwhile.
+    for sender in reversed(range(len(results))):
         box = [own]
         dist.broadcast_object_list(box, sender)
         results[sender] = box[0]
