@@ -13,6 +13,7 @@ from hakg_pyg.train.fitting import Fitted, choose_again, refit
 from hakg_pyg.train.hiding import newcomers_of, with_new_items
 from hakg_pyg.train.learner import Trained
 from hakg_pyg.train.mixing import has_weight
+from hakg_pyg.train.recipe import Recipe
 from hakg_pyg.train.trainer import Trainer
 
 _FULL_SHARE = 0.2  # of new pairs: from here on, the network goes on for its whole usual time
@@ -74,18 +75,27 @@ def _renewed(
 ) -> Fitted:
     """:func:`refit` for a few further rows, which change little of a model.
 
-    An inductive network reads them as it encodes, and the blend is renewed in part.
+    The blend is renewed in part, and a network takes steps only if it needs them.
     """
-    settings = [dict(loop.recipe.settings) for loop in trainer.loops.values()]
-    # The points of cones are fitted again, and that comes with the first step.
-    if all(own.get("inductive") and own.get("cone_on") != "points" for own in settings):
-        share = 0
     report = fitted.report
-    if blend := _blend_of(fitted.mixture, before):
+    blend = _blend_of(fitted.mixture, before)
+    if not any(_needs_steps(loop.recipe, blend is not None) for loop in trainer.loops.values()):
+        share = 0
+    if blend:
         renewing = report["blend"]["settings"] | {"renewal": Renewal.of(blend, before, after)}
         asked = report | {"blend": report["blend"] | {"settings": renewing}}
         fitted = fitted._replace(report=asked)
     return refit(after, trainer, "update", fitted, share)._replace(report=report)
+
+
+def _needs_steps(network: Recipe, has_blend: bool) -> bool:
+    """Whether a few further rows would go unlearned unless this network is trained on them."""
+    settings = dict(network.settings)
+    # The points of cones are fitted again, and that comes with the first step.
+    if not settings.get("inductive") or settings["cone_on"] == "points":
+        return True
+    encodes_pairs = settings["num_layers"] > 0 and not network.model_class.reads_order
+    return not (encodes_pairs or has_blend)
 
 
 def _catalogue_of(data: Dataset) -> str:

@@ -3,6 +3,7 @@
 import os
 import shutil
 from pathlib import Path
+from unittest.mock import create_autospec
 
 import pandas as pd
 import pytest
@@ -53,11 +54,30 @@ def test_new_rows_items_and_facts_are_learned(run, news):
     assert "i7" not in recommender.recommend_from([], where={"shelf": "s0"})["item"].tolist()
 
 
-def test_a_few_rows_of_known_items_are_learned_without_a_step(run, model, tmp_path, monkeypatch):
-    monkeypatch.setattr(Learner, "step", None)
-    rows = [f"new {user},{item},5,20000" for user in range(3) for item in ("i5", "i70")]
+@pytest.mark.parametrize(
+    ("recipe", "takes_steps"),
+    [
+        ("default", False),
+        ("default+net-only+as-set", False),
+        ("default+net-only", True),
+        ("default+net-only+as-set+no-layers", True),
+    ],
+)
+def test_a_few_rows_are_learned_with_steps_only_if_nothing_else_reads_them(
+    timed_shop, tmp_path, monkeypatch, recipe, takes_steps
+):
+    run = tmp_path / "run"
+    model = train(timed_shop, run, recipe, channels=16, epochs=4, **SETTINGS)
+    rows = [
+        f"new {user},{item},5,{20_000 + step}"
+        for user in range(20)
+        for step, item in enumerate(["i5", "i70"])
+    ]
     (tmp_path / "rows.csv").write_text("\n".join(["user,item,rating,time", *rows]))
+    step = create_autospec(Learner.step, side_effect=Learner.step)
+    monkeypatch.setattr(Learner, "step", step)
     updated = update(run, tmp_path / "rows.csv", **SETTINGS).model
+    assert step.called == takes_steps
     assert TrainedModel.load(run).choices == model.choices
 
     before, after = (
