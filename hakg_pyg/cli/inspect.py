@@ -6,7 +6,7 @@ from typing import Any
 from hakg_pyg.cli.data_arguments import load_data
 from hakg_pyg.cli.printing import Output, cell, line, log
 from hakg_pyg.data import Dataset, describe
-from hakg_pyg.data.summary import count_pairs
+from hakg_pyg.data.summary import count_unliked, split_sizes
 from hakg_pyg.progress import showing
 from hakg_pyg.text import printable, table
 from hakg_pyg.transforms import apex_side, krackhardt_scores
@@ -22,12 +22,11 @@ def read_data(args: Namespace) -> Dataset:
 def log_what_was_read(data: Dataset) -> None:
     sizes = f"{data.num_users:,} users, {data.num_items:,} items, {data.triples.size(1):,} triples"
     with showing():
-        counts = count_pairs(data)
-    pairs = " + ".join(f"{size:,}" for size in counts.sizes.values())
+        pairs = " + ".join(f"{size:,}" for size in split_sizes(data).values())
     split = f"; split: {data.reading['split']}" if "split" in data.reading else ""
     lines = [*data.remarks, f"{sizes}; {pairs} pairs (train, valid, test){split}"]
-    if counts.unliked:
-        lines.append(f"seen but not liked: {counts.unliked:,} pairs")
+    if unliked := count_unliked(data):
+        lines.append(f"seen but not liked: {unliked:,} pairs")
     notes = dict(data.notes)
     if repeats := notes.pop("repeated pairs", 0):
         lines.append(f"rows that repeat a pair: {repeats:,}")

@@ -120,8 +120,7 @@ class Dataset:
         """
         if "train" in splits:
             return self.events_of(*splits).reduced()
-        keys = self.events.keys
-        touched = self.events.select(is_among(keys, keys[self._is_in(*splits)]))
+        touched = self.events.of_same_pairs(self._is_in(*splits))
 
         def by_end_of(split: int) -> Events:
             return touched.select(touched.column("splits") <= split).reduced()
@@ -405,11 +404,11 @@ class Dataset:
         return {name: getattr(self.liked(name), column) for name in SPLIT_NAMES}
 
     def _is_in(self, *splits: str) -> np.ndarray:
-        is_named = np.zeros(len(SPLIT_NAMES), bool)
-        is_named[[SPLIT_NAMES.index(name) for name in splits]] = True
-        if self.events.splits is None:
-            return np.full(len(self.events), is_named[TRAIN])
-        return is_named[self.events.splits]
+        is_in = np.zeros(len(self.events), bool)
+        own = TRAIN if self.events.splits is None else self.events.splits
+        for name in splits:
+            is_in |= own == SPLIT_NAMES.index(name)
+        return is_in
 
     def _guests_until(self, known: Events) -> Events:
         """If some events are held out, so are the guests who came after all the others."""

@@ -154,6 +154,11 @@ class Events:
         parts = (self.select(rows).select(np.flatnonzero(chosen[rows])) for rows in blocks(self))
         return next(parts) if len(self) <= SPAN_ROWS else _joined(parts, count)
 
+    def of_same_pairs(self, is_marked: np.ndarray) -> "Events":
+        """Those of these sorted events whose pair has a marked one."""
+        pairs = _Pairs(self)
+        return self.select(pairs.spread(pairs.reduce(np.logical_or, is_marked)))
+
     def spans(self) -> list[slice]:
         """Divides these sorted events between users, so that each span can be worked on alone."""
         starts = self.users.searchsorted(self.users[SPAN_ROWS::SPAN_ROWS]).tolist()
@@ -413,6 +418,9 @@ class _Pairs:
 
     def firsts(self, values: np.ndarray) -> np.ndarray:
         return values[self.is_first] if self.repeats else values
+
+    def spread(self, by_pair: np.ndarray) -> np.ndarray:
+        return by_pair[self.is_first.cumsum() - 1] if self.repeats else by_pair
 
     def reduce(self, operation: np.ufunc, values: np.ndarray) -> np.ndarray:
         if not self.repeats:

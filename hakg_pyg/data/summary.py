@@ -1,7 +1,6 @@
 """A data set in figures."""
 
-from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -10,32 +9,14 @@ from hakg_pyg.data.split import SPLIT_NAMES, TRAIN
 from hakg_pyg.progress import bar
 
 
-class PairCounts(NamedTuple):
-    """How many pairs came to be liked in each split, and how many were seen and not liked."""
-
-    by_user: np.ndarray  # [splits, users]
-    by_item: np.ndarray  # [splits, items]
-    unliked: int
-
-    @property
-    def sizes(self) -> dict[str, int]:
-        """The liked pairs of each split."""
-        return dict(zip(SPLIT_NAMES, self.by_user.sum(1).tolist(), strict=True))
+def count_unliked(dataset: Dataset) -> int:
+    """How many pairs were seen and not liked."""
+    return sum(len(part.reduced().unliked()) for part in dataset.events.parts())
 
 
-def count_pairs(dataset: Dataset) -> PairCounts:
-    """Counts a few users' pairs at a time, so that no split is ever held whole."""
-    by_user = np.zeros((len(SPLIT_NAMES), dataset.num_users), np.int64)
-    by_item = np.zeros((len(SPLIT_NAMES), dataset.num_items), np.int64)
-    unliked = 0
-    for span in bar("counting pairs", dataset.events.spans()):
-        part = replace(dataset, events=dataset.events.select(span))
-        for split, name in enumerate(SPLIT_NAMES):
-            likes = part.outcome(name).likes()
-            np.add.at(by_user[split], likes.users, 1)
-            np.add.at(by_item[split], likes.items, 1)
-        unliked += len(part.outcome(*SPLIT_NAMES).unliked())
-    return PairCounts(by_user, by_item, unliked)
+def split_sizes(dataset: Dataset) -> dict[str, int]:
+    """How many pairs came to be liked in each split."""
+    return {name: dataset.count_pairs(name) for name in bar("counting pairs", SPLIT_NAMES)}
 
 
 def describe(dataset: Dataset) -> dict[str, Any]:
@@ -47,16 +28,18 @@ def describe(dataset: Dataset) -> dict[str, Any]:
     Args:
         dataset: The data set to describe.
     """
-    counts = count_pairs(dataset)
-    per_user = counts.by_user.sum(0)
-    per_item = counts.by_item.sum(0)
-    pairs = sum(counts.sizes.values())
+    sizes = split_sizes(dataset)
+    by_user = [_likes_by_user(dataset, name) for name in SPLIT_NAMES]
+    by_item = [dataset.popularity(name).numpy() for name in SPLIT_NAMES]
+    per_user = np.sum(by_user, axis=0)
+    per_item = np.sum(by_item, axis=0)
+    pairs = sum(sizes.values())
     head, _, tail = dataset.triples.numpy()
     ends = np.concatenate([head, tail[head != tail]])
     per_entity = np.bincount(ends, minlength=dataset.num_entities)
     covered = per_entity[: dataset.num_items] > 0
-    trained_users = int(np.count_nonzero(counts.by_user[TRAIN]))
-    trained_items = int(np.count_nonzero(counts.by_item[TRAIN]))
+    trained_users = int(np.count_nonzero(by_user[TRAIN]))
+    trained_items = int(np.count_nonzero(by_item[TRAIN]))
 
     notes = dict(dataset.notes)
     duplicates = {kind: notes.pop(f"repeated {kind}", 0) for kind in ("pairs", "triples")}
@@ -72,9 +55,9 @@ def describe(dataset: Dataset) -> dict[str, Any]:
             "relations": dataset.num_relations,
             "triples": len(head),
             "pairs": pairs,
-            **counts.sizes,
+            **sizes,
         },
-        "seen_but_not_liked": counts.unliked,
+        "seen_but_not_liked": count_unliked(dataset),
         "density": pairs / (dataset.num_users * dataset.num_items),
         "split": dataset.reading.get("split"),
         "test_given": dataset.test_given,
@@ -99,6 +82,13 @@ def describe(dataset: Dataset) -> dict[str, Any]:
         "dropped": notes,
         "remarks": list(dataset.remarks),
     }
+
+
+def _likes_by_user(dataset: Dataset, split: str) -> np.ndarray:
+    counts = np.zeros(dataset.num_users, np.int64)
+    for part in dataset.in_parts():
+        counts += np.bincount(part.likes(split).users, minlength=len(counts))
+    return counts
 
 
 def _relations(dataset: Dataset) -> list[dict[str, Any]]:

@@ -126,19 +126,17 @@ class Regression:
             ridge: For each column, the penalty on the squares of its weights.
             lasso: The penalty on the weights' sum.
         """
-
         further = self._samples[1] * math.sqrt(further_weight)
         further.eliminate_zeros()
         sample = hstack([self._samples[0], further], "csr", np.float32)
         squares = np.stack([self._squares.T @ [1, further_weight], sample.power(2).sum(1)])
         shared = (_matrix(sample), sample.shape[1], squares.astype(np.float32))
-        scales = torch.from_numpy(self._scales(further_weight))
+        scales = self._scales(further_weight)
 
         def weights_of(block: Overlaps) -> tuple[ndarray, csr_array]:
-            nearest, both = torch.from_numpy(block.nearest), torch.from_numpy(block.products)
-            products = both[:, 0] + further_weight * both[:, 1]
-            order = (products * scales[nearest]).argsort(dim=1, descending=True, stable=True)
-            chosen, own = (part.gather(1, order[:, :count]).numpy() for part in (nearest, products))
+            products = block.products[:, 0] + np.float32(further_weight) * block.products[:, 1]
+            order = _largest_first(products * scales.take(block.nearest))[:, :count]
+            chosen, own = (np.take_along_axis(part, order, 1) for part in (block.nearest, products))
             weights = np.zeros_like(own)
             penalties = (ridge.astype(np.float32), float(lasso))
             _run(regress, len(own), chosen, own, *shared, *penalties, weights)
@@ -181,7 +179,6 @@ class Regression:
 
     def _share_of(self, targets: ndarray, room: ndarray) -> csr_array:
         """Some targets' products in this process's sets. Each has at most ``room`` of them."""
-
         offsets = np.r_[0, room[targets].cumsum()]
         columns, values = np.zeros(offsets[-1], np.int32), np.zeros(offsets[-1], np.float32)
         product = Product(self._by_column, targets, self._by_row)
@@ -192,9 +189,18 @@ class Regression:
         return rows
 
 
+def _largest_first(rows: ndarray) -> ndarray:
+    """A stable ``argsort`` of float32 that are not negative, and whose bits sort as they do.
+
+    Sorting numbers that hold both the value and its place is several times quicker.
+    """
+    keys = -rows.view(np.int32).astype(np.int64) << 32 | np.arange(rows.shape[1])
+    keys.sort()
+    return keys.astype(np.int32)
+
+
 def _sum_of(matrices: list[csr_array]) -> Product:
     """Their sum, as the product of identities side by side with the matrices one above another."""
-
     rows = matrices[0].shape[0]
     identities = hstack([eye_array(rows, format="csr")] * len(matrices), "csr")
     return Product(_matrix(identities), np.arange(rows), _matrix(vstack(matrices, "csr")))

@@ -166,6 +166,8 @@ def fit_rise(data: Dataset, shares: Sequence[float] = (1 / 3, 1 / 3, 1 / 3)) -> 
 
 def _faded_likes(data: Dataset, spans: tuple[float, ...]) -> Tensor:
     """Each item's likes, ``[spans, items]``."""
+    from hakg_pyg.ops.kernels.ranks import count_up_to
+
     if (_faded_likes, spans) not in data.memo:
         moments = _moments(data)
         shares_after = torch.linspace(1, 0, len(moments) + 1, dtype=torch.float64)
@@ -173,19 +175,19 @@ def _faded_likes(data: Dataset, spans: tuple[float, ...]) -> Tensor:
         sums = np.zeros((len(spans), data.num_items))
         for part in data.in_parts():
             likes = part.likes("train")
-            places = torch.searchsorted(moments, torch.from_numpy(likes.times), right=True).numpy()
+            places = count_up_to(likes.column("times"), moments)
             sums += [np.bincount(likes.items, own[places], data.num_items) for own in weights]
         data.memo[_faded_likes, spans] = torch.from_numpy(sum(data.from_shares(sums))).float()
     return data.memo[_faded_likes, spans]
 
 
-def _moments(data: Dataset) -> Tensor:
+def _moments(data: Dataset) -> np.ndarray:
     """Times in order, up to the last, between which lie about equally many likes."""
     step = data.count_pairs("train") // _SORTED_TIMES + 1
     own = [part.likes("train").column("times")[::step].copy() for part in data.in_parts()]
     times = np.sort(np.concatenate(data.from_shares(np.concatenate(own))))
     step = len(times) // _MOMENTS + 1
-    return torch.from_numpy(times[(len(times) - 1) % step :: step].copy())
+    return times[(len(times) - 1) % step :: step].copy()
 
 
 def fit_popular_now(data: Dataset) -> Popularity:

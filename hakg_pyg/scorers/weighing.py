@@ -219,6 +219,7 @@ class _Softmax:
         self.features = centred.mul_(torch.where(deviation > 0, 1 / deviation, 0)[:, None])
         self.offsets = torch.where(is_real, 0, -torch.inf)
         self.targets = candidates.targets / candidates.targets.sum(1).mean()
+        self.of_targets = (self.features @ self.targets.flatten()).double()
 
     def _log_chances(self, weights: np.ndarray) -> Tensor:
         logits = torch.from_numpy(weights).float() @ self.features
@@ -243,7 +244,7 @@ class _Softmax:
             by_user[:, users] = weighted.sum(2)
             hessian += weighted.flatten(1) @ features[:, users].flatten(1).t()
         hessian -= (by_user / mass) @ by_user.t()
-        gradient = by_user.sum(1) - (self.features @ self.targets.flatten()).double()
+        gradient = by_user.sum(1) - self.of_targets
         values, vectors = np.linalg.eigh(hessian.numpy())
         roots = np.sqrt(values.clip(min=0) + self.ridge)
         root = roots[:, None] * vectors.T

@@ -51,12 +51,19 @@ def test_large_products(assert_same):
     assert_same(ops.product(*inputs), F.linear(*inputs), inputs, 1e-4)
 
 
-@pytest.mark.parametrize("k", [1, 20, 600, 10**9])
-def test_top_k_breaks_ties_by_column(k):
-    scores = torch.randint(-30, 0, (9, 700)).float()
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize("width", [50, 700, 5003])
+@pytest.mark.parametrize("k", [1, 20, 64, 300, 600, 10**9])
+def test_top_k_breaks_ties_by_column(k, width, dtype):
+    scores = torch.randint(-30, 0, (9, width)).to(dtype)
     scores[0, 5:] = -torch.inf
+    scores[1] = 0
+    scores[2] = torch.randn(width)
+    scores[3] = torch.arange(width)
+    scores[4, ::3] = torch.inf
+    scores[5, ::64] = 1
     values, columns = (part[:, :k] for part in scores.sort(descending=True, stable=True))
-    expected = (values, columns.masked_fill(values.isinf(), -1))
+    expected = (values, columns.masked_fill(values.isneginf(), -1))
     scores[0, 9] = torch.nan
     torch.testing.assert_close(ops.top_k(scores, k), expected)
 

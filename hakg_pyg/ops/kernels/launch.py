@@ -147,6 +147,15 @@ def sum_rows(function: Any, rows: Rows, like: Tensor, *args: Any) -> Tensor:
 
 
 @kernel
+def count_from(numbers: ndarray, least: float) -> np.int32:
+    """How many of the numbers are at least so large. It has no branch, and so is vectorised."""
+    count = np.int32(0)
+    for place in range(len(numbers)):
+        count = np.int32(count + (numbers[place] >= least))
+    return count
+
+
+@kernel
 def first_at_least(offsets: ndarray, slot: int) -> int:
     """The first row that begins at this slot or later."""
     low = 0

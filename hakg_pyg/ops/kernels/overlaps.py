@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy import ndarray
 
-from hakg_pyg.ops.kernels.launch import kernel
+from hakg_pyg.ops.kernels.launch import count_from, kernel
 from hakg_pyg.ops.kernels.sparse_rows import Matrix
 
 _UNLISTED = -1
@@ -108,9 +108,9 @@ def _keep_nearest(columns: ndarray, nearness: ndarray, count: int) -> np.float32
     least = np.int32(0)
     for bit in range(30, -1, -1):
         higher = np.int32(least | 1 << bit)
-        if _count_from(bits, higher) >= count:
+        if count_from(bits, higher) >= count:
             least = higher
-    ties = count - _count_from(bits, np.int32(least + 1))
+    ties = count - count_from(bits, np.int32(least + 1))
     kept = 0
     for place in range(len(columns)):
         is_tie = bits[place] == least
@@ -119,14 +119,6 @@ def _keep_nearest(columns: ndarray, nearness: ndarray, count: int) -> np.float32
         columns[kept], nearness[kept] = columns[place], nearness[place]
         kept += is_kept
     return np.int32(least).view(np.float32)
-
-
-@kernel
-def _count_from(numbers: ndarray, least: np.int32) -> np.int32:
-    count = np.int32(0)
-    for place in range(len(numbers)):
-        count = np.int32(count + (numbers[place] >= least))
-    return count
 
 
 @kernel

@@ -240,16 +240,19 @@ def divide(_: Any, strip: Any, divisor: Any) -> Any:
 
 
 def _bounded(beyond: str) -> Any:
-    """Makes ``f(strip, bound)``, which puts the bound where ``channel <beyond> bound``."""
+    """Makes ``f(strip, bound)``, which puts the bound where ``channel <beyond> bound``.
+
+    The bound is a strip or a number.
+    """
 
     @intrinsic
     def bounded(_: Any, strip: Any, bound: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
             vector, limit = args
-            limits = _splat(builder, limit, strip.width)
+            limits = _as_vector(builder, limit, strip)
             return builder.select(builder.fcmp_ordered(beyond, vector, limits), limits, vector)
 
-        return strip(strip, strip.dtype), emit
+        return strip(strip, _factor_type(bound, strip)), emit
 
     return bounded
 
@@ -299,13 +302,12 @@ def widen_add(_: Any, strip: Any, wide: Any) -> Any:
 
 
 @intrinsic
-def exceeds(_: Any, strip: Any, bound: Any) -> Any:
-    """Whether any channel, padding included, is above the bound."""
+def bits_above(_: Any, strip: Any, bound: Any) -> Any:
+    """A word with a bit for each channel that is above the bound, padding included."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         vector, limit = args
         above = builder.fcmp_ordered(">", vector, _splat(builder, limit, strip.width))
-        bits = builder.bitcast(above, ir.IntType(strip.width))
-        return builder.icmp_unsigned("!=", bits, bits.type(0))
+        return builder.zext(builder.bitcast(above, ir.IntType(strip.width)), _I64)
 
-    return types.boolean(strip, strip.dtype), emit
+    return types.int64(strip, strip.dtype), emit
