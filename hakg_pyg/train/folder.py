@@ -7,6 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from hakg_pyg.data import Dataset
 from hakg_pyg.errors import HAKGError
 from hakg_pyg.files import exclusive, write_json
@@ -159,7 +161,10 @@ def learned_fingerprint(data: Dataset) -> str:
 
 def _fingerprint_of_views(data: Dataset) -> str:
     views = {name: getattr(data, name) for name in _LEARNED_VIEWS}
-    return fingerprint(views | {"repeats": data.liked(*data.served_splits).repeats})
+    views["repeats"] = data.liked(*data.served_splits).repeats
+    if data.events.baskets is not None:
+        views["baskets"] = torch.from_numpy(data.events.baskets)
+    return fingerprint(views)
 
 
 def _identity(data: Dataset, recipe: dict[str, Any], seed: int) -> dict[str, Any]:

@@ -74,9 +74,10 @@ def test_refusals(shop, tmp_path, monkeypatch):
         train(shop, tmp_path, **SETTINGS)
     with pytest.raises(HAKGError, match="lr was 0.01, seed was 0"):
         train(shop, tmp_path, resume=True, lr=0.5, seed=1, **SETTINGS)
-    other_graph = dataclasses.replace(shop, triples=shop.triples[:, 1:])
-    with pytest.raises(HAKGError, match="data or its split has changed"):
-        train(other_graph, tmp_path, resume=True, **SETTINGS)
+    in_orders = dataclasses.replace(shop.events, baskets=shop.events.users.astype("int64") + 1)
+    for change in ({"triples": shop.triples[:, 1:]}, {"events": in_orders}):
+        with pytest.raises(HAKGError, match="data or its split has changed"):
+            train(dataclasses.replace(shop, **change), tmp_path, resume=True, **SETTINGS)
     with exclusive(tmp_path), pytest.raises(HAKGError, match="Another process"):
         train(shop, tmp_path, resume=True, **SETTINGS)
     with pytest.raises(HAKGError, match="--resume"):
