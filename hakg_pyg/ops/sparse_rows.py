@@ -87,9 +87,9 @@ class SparseRows(NamedTuple):
         """The product with a dense matrix or vector."""
         table = dense.reshape(len(dense), -1)
         sums = torch.nn.functional.embedding_bag(
-            self.columns.long(),
+            self.columns,
             table,
-            self.offsets[:-1],
+            self.offsets[:-1].to(self.columns.dtype),
             mode="sum",
             per_sample_weights=self.values,
         )
