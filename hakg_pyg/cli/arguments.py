@@ -92,7 +92,7 @@ def _recommend(parser: ArgumentParser) -> None:
     _add_k(parser)
     _add_filters(parser)
     parser.add_argument("--reasons", action="store_true", help="add a reason for the customer")
-    text = "a reason's sentence: liked, shared, again, popular, different or a relation's own"
+    text = "a reason's sentence: liked, basket, shared, again, popular, different or a relation's"
     repeated: dict[str, Any] = {"action": "append", "default": []}
     parser.add_argument("--wording", type=_setting, **repeated, metavar="KIND=TEXT", help=text)
     text = "keep a relation, or a RELATION:VALUE, out of the reasons; repeat for more"

@@ -17,7 +17,7 @@ from hakg_pyg.store.run import JOURNAL, MODEL
 from hakg_pyg.text import aligned, printable
 
 _FEW_USERS = 100
-_SENTENCES = ("liked", "shared", "again", "popular", "different")
+_SENTENCES = ("liked", "basket", "shared", "again", "popular", "different")
 
 
 def recommend(args: Namespace) -> Output | Stream:

@@ -98,7 +98,9 @@ class Picker:
         unknown: The ids in ``allow`` and ``deny`` that are no item's.
     """
 
-    def __init__(self, catalogue: Catalogue, k: int, shaping: Shaping) -> None:
+    def __init__(
+        self, catalogue: Catalogue, k: int, shaping: Shaping, is_basket: bool = False
+    ) -> None:
         if not _is_count(k):
             raise HAKGError(f"k must be a whole number of at least 1, not {k!r}.")
         if not 0 <= shaping.discovery <= 1:
@@ -110,7 +112,8 @@ class Picker:
         self.shaping = shaping
         self.unknown: list[str] = []
 
-        self.reasoner = Reasoner(catalogue, shaping.reasons) if shaping.reasons else None
+        reasons = shaping.reasons
+        self.reasoner = Reasoner(catalogue, reasons, is_basket) if reasons else None
 
         self._limits: list[tuple[Groups, int]] = []
         for label, limit in (shaping.max_per or {}).items():

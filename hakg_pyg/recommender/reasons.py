@@ -26,6 +26,7 @@ _SHARES_AT_A_TIME = 2**20
 _COMMONEST_SHARE = 0.5  # of the items: a fact that more of them have is no reason
 _BLANK = re.compile(r"\{(\w*)\}")
 _LIKED = "Because you liked {item}"
+_IN_BASKET = "Goes with {item}"
 _NO_LABELS = re.compile(r"(key)?words?|tokens?|.*(price|cost|margin|stock|wiki ?link).*")
 _NO_VALUES = {"true", "false", "yes", "no", "other", "unknown", "none", "(no genres listed)"}
 
@@ -36,6 +37,7 @@ class Wording:
 
     Args:
         liked: The reason that names the user's ``{item}``.
+        basket: Takes its place in a list that completes a basket.
         shared: The same with a fact that both items have, as its ``{relation}`` and ``{value}``.
         by_relation: Sentences in place of ``shared``, such as ``{"brand": "More from {value}"}``.
         again: For an item that is listed because the user has had it.
@@ -47,6 +49,7 @@ class Wording:
     """
 
     liked: str = _LIKED
+    basket: str = _IN_BASKET
     shared: str | None = None
     by_relation: Mapping[str, str] = field(default_factory=dict)
     again: str = "You bought this before"
@@ -57,7 +60,7 @@ class Wording:
 
     def __post_init__(self) -> None:
         with_facts = [self.shared or "", *self.by_relation.values()]
-        sentences = [(self.liked, ["item"]), (self.again, ["item"])]
+        sentences = [(own, ["item"]) for own in (self.liked, self.basket, self.again)]
         sentences += [(self.popular, []), (self.different, [])]
         sentences += [(own, ["item", "relation", "value"]) for own in with_facts]
         for sentence, allowed in sentences:
@@ -82,11 +85,13 @@ class Reasoner:
     Args:
         catalogue: The names and the facts.
         wording: ``True`` stands for the usual one.
+        is_basket: Whether a history is what a basket holds, and not what someone has liked.
     """
 
-    def __init__(self, catalogue: Catalogue, wording: Wording | bool) -> None:
+    def __init__(self, catalogue: Catalogue, wording: Wording | bool, is_basket: bool) -> None:
         self.catalogue = catalogue
         self.wording = wording = wording if isinstance(wording, Wording) else Wording()
+        self._naming = wording.basket if is_basket else wording.liked
         data = catalogue.data
         self._sentences = {
             find_relation(data, label): own for label, own in wording.by_relation.items()
@@ -120,7 +125,7 @@ class Reasoner:
                 continue
             name = _tidy(self.catalogue.names[source])
             reason = self._with_fact(source, item, name) if source != item else ""
-            plain = wording.again if source == item else wording.liked
+            plain = wording.again if source == item else self._naming
             reasons.because.append(self.catalogue.ids[source])
             reasons.reason.append(reason or _filled(plain, name))
         return reasons
@@ -180,10 +185,10 @@ class Reasoner:
         return name
 
     def _shared(self, label: str, is_inverse: bool) -> str:
-        liked = self.wording.liked
+        liked = self._naming
         if self.wording.shared is not None:
             return self.wording.shared
-        if liked != _LIKED:  # which may be in another language
+        if liked not in (_LIKED, _IN_BASKET):  # which may be in another language
             return liked + " ({value})"
         if is_inverse:
             return liked + ", also linked to {value}"

@@ -352,7 +352,7 @@ class Recommender:
         self, items: Many, k: int, shaping: Shaping, kind: ListKind
     ) -> pd.DataFrame:
         snapshot = self._snapshot
-        picker = Picker(snapshot.items, k, shaping)
+        picker = Picker(snapshot.items, k, shaping, is_basket=kind == "basket")
         events, unknown = _stranger(snapshot, items, kind)
         skipped = _report(snapshot.items, unknown + picker.unknown, stacklevel=4)
         return _with_skipped(lists_for(snapshot, _STRANGER, events, picker, kind), skipped)

@@ -8,7 +8,7 @@ import pytest
 
 from hakg_pyg.data import from_frames
 from hakg_pyg.errors import HAKGError
-from hakg_pyg.recommender import Recommender
+from hakg_pyg.recommender import Recommender, Wording
 from hakg_pyg.train import train
 
 HITS = {f"f{n}" for n in range(0, 60, 10)}
@@ -119,6 +119,14 @@ def test_no_reason_is_made_up(films):
 def test_a_reason_reads_as_a_sentence(films):
     listed = films.recommend_from(["f0"], allow="f2", reasons=True)
     assert listed.reason[0] == "Because you liked Harbour Lights (1990), also by Ada Reyes"
+
+
+def test_a_basket_is_not_said_to_be_liked(films):
+    def reason(wording):
+        return films.bought_with(["f0"], allow="f2", reasons=wording).reason[0]
+
+    assert reason(True) == "Goes with Harbour Lights (1990), also by Ada Reyes"
+    assert reason(Wording(basket="Passt zu {item}")) == "Passt zu Harbour Lights (1990) (Ada Reyes)"
 
 
 @pytest.mark.parametrize(
