@@ -6,7 +6,7 @@ import numpy as np
 from numpy import ndarray
 
 from hakg_pyg.ops.kernels.launch import count_from, kernel
-from hakg_pyg.ops.kernels.sparse_rows import Matrix
+from hakg_pyg.ops.kernels.sparse_rows import Matrix, count_entries, prefetch_row
 
 _UNLISTED = -1
 _WAITING = 3  # times the wanted number of columns are collected before the worst are dropped
@@ -25,7 +25,7 @@ def count_terms(left: Matrix, right: Matrix) -> ndarray:
     """How many multiplications each row of ``left @ right`` takes."""
     terms = np.zeros(len(left.offsets) - 1, np.int64)
     for row in range(len(terms)):
-        terms[row] = _terms(left.columns[left.offsets[row] : left.offsets[row + 1]], right.offsets)
+        terms[row] = count_entries(right, left.columns[left.offsets[row] : left.offsets[row + 1]])
     return terms
 
 
@@ -132,8 +132,9 @@ def _add_row(product: Product, place: int, sums: ndarray, listed: ndarray) -> in
     middles = left.columns[left.offsets[row] : left.offsets[row + 1]]
     factors = left.values[left.offsets[row] : left.offsets[row + 1]]
     offsets, columns, values = right
-    if len(values) == 0 and _terms(middles, offsets) > len(sums):
+    if len(values) == 0 and count_entries(right, middles) > len(sums):
         for entry, middle in enumerate(middles):
+            prefetch_row(right, middles, entry)
             factor = factors[entry]
             # Unsigned numbers need no check for a negative index.
             for other in range(np.uint64(offsets[middle]), np.uint64(offsets[middle + 1])):
@@ -142,6 +143,7 @@ def _add_row(product: Product, place: int, sums: ndarray, listed: ndarray) -> in
 
     found = 0
     for entry, middle in enumerate(middles):
+        prefetch_row(right, middles, entry)
         factor = factors[entry]
         for other in range(np.uint64(offsets[middle]), np.uint64(offsets[middle + 1])):
             column = np.uint32(columns[other])
@@ -149,11 +151,3 @@ def _add_row(product: Product, place: int, sums: ndarray, listed: ndarray) -> in
             found += sums[column] == 0  # without a branch, which could not be predicted
             sums[column] += factor * values[other] if len(values) else factor
     return found
-
-
-@kernel
-def _terms(rows: ndarray, offsets: ndarray) -> int:
-    terms = 0
-    for row in rows:
-        terms += offsets[row + 1] - offsets[row]
-    return terms

@@ -4,10 +4,11 @@ import numpy as np
 from numpy import ndarray
 
 from hakg_pyg.ops.kernels.launch import kernel
-from hakg_pyg.ops.kernels.sparse_rows import Matrix, add_row
+from hakg_pyg.ops.kernels.sparse_rows import Matrix, add_row, clear_row, count_entries, prefetch_row
 
 _SWEEPS = 3
 _FULL_SWEEPS = 2  # later ones skip the columns that have had no weight so far
+_FILLED_FOR_AN_ENTRY = 8  # so many numbers in a row are cleared in the time of one at random
 
 
 @kernel
@@ -47,6 +48,8 @@ def _descend(
     was_used = np.zeros(len(chosen), np.bool_)
     for sweep in range(_SWEEPS):
         for place, column in enumerate(chosen):
+            if sweep == 0:
+                prefetch_row(sample, chosen, place)
             if sweep >= _FULL_SWEEPS and not was_used[place]:
                 continue
             by_others = _dot(sample, column, fitted) - squares[1, column] * weights[place]
@@ -56,8 +59,7 @@ def _descend(
                 add_row(sample, column, weight - weights[place], fitted)
                 weights[place] = weight
                 was_used[place] = True
-    for column in chosen[was_used]:
-        _clear(sample, column, fitted)
+    _clear(sample, chosen[was_used], fitted)
 
 
 @kernel
@@ -78,6 +80,10 @@ def _dot(matrix: Matrix, row: int, vector: ndarray) -> np.float32:
 
 
 @kernel
-def _clear(matrix: Matrix, row: int, vector: ndarray) -> None:
-    for entry in range(matrix.offsets[row], matrix.offsets[row + 1]):
-        vector[np.uint32(matrix.columns[entry])] = 0
+def _clear(matrix: Matrix, rows: ndarray, vector: ndarray) -> None:
+    """Sets to zero a vector that is a sum of some rows."""
+    if count_entries(matrix, rows) * _FILLED_FOR_AN_ENTRY > len(vector):
+        vector.fill(0)
+    else:
+        for row in rows:
+            clear_row(matrix, row, vector)

@@ -10,7 +10,12 @@ from torch import Tensor
 
 from hakg_pyg.ops.checks import check_index
 from hakg_pyg.ops.kernels.launch import array, count_parts, kernel
+from hakg_pyg.ops.kernels.strips import prefetch_entry
 from hakg_pyg.ops.threads import run_parts
+
+_ROWS_AHEAD = 2
+_IN_A_LINE = 16  # entries in a line of the cache
+_PREFETCHED = 256  # entries of a row; beyond them, the processor sees what comes next
 
 
 class Matrix(NamedTuple):
@@ -121,6 +126,20 @@ def _scratch(width: int) -> Scratch:
 
 
 @kernel
+def prefetch_row(matrix: Matrix, rows: ndarray, place: int) -> None:
+    """Starts fetching the rows that a loop over ``rows``, which is at ``place``, comes to soon."""
+    if place + 2 * _ROWS_AHEAD < len(rows):
+        prefetch_entry(matrix.offsets, rows[place + 2 * _ROWS_AHEAD])
+    if place + _ROWS_AHEAD < len(rows):
+        row = rows[place + _ROWS_AHEAD]
+        start = matrix.offsets[row]
+        for entry in range(start, min(matrix.offsets[row + 1], start + _PREFETCHED), _IN_A_LINE):
+            prefetch_entry(matrix.columns, entry)
+            if len(matrix.values):
+                prefetch_entry(matrix.values, entry)
+
+
+@kernel
 def add_row(matrix: Matrix, row: int, factor: float, out: ndarray) -> None:
     """``out += factor * matrix[row]``."""
     for entry in range(matrix.offsets[row], matrix.offsets[row + 1]):
@@ -137,6 +156,7 @@ def row_times_matrix(
     """
     count = 0
     for entry in range(left.offsets[row], left.offsets[row + 1]):
+        prefetch_row(right, left.columns, entry)
         middle = left.columns[entry]
         factor = left.values[entry]
         for other in range(right.offsets[middle], right.offsets[middle + 1]):
@@ -149,9 +169,19 @@ def row_times_matrix(
 
 
 @kernel
-def _clear_row(matrix: Matrix, row: int, out: ndarray) -> None:
+def clear_row(matrix: Matrix, row: int, out: ndarray) -> None:
+    """Sets ``out`` to zero at a row's columns."""
     for entry in range(matrix.offsets[row], matrix.offsets[row + 1]):
         out[np.uint32(matrix.columns[entry])] = 0
+
+
+@kernel
+def count_entries(matrix: Matrix, rows: ndarray) -> int:
+    """How many entries some rows have in all."""
+    count = 0
+    for row in rows:
+        count += matrix.offsets[row + 1] - matrix.offsets[row]
+    return count
 
 
 @kernel
@@ -161,6 +191,7 @@ def _multiply_two(
     for row in range(start, stop):
         out[row] = 0
         for entry in range(left.offsets[row], left.offsets[row + 1]):
+            prefetch_row(right, left.columns, entry)
             add_row(right, left.columns[entry], left.values[entry], out[row])
 
 
@@ -178,7 +209,9 @@ def _multiply_three(
     for row in range(start, stop):
         out[row] = 0
         count = row_times_matrix(left, row, middle, sums, is_listed, listed)
-        for column in listed[:count]:
+        middles = listed[:count]
+        for place, column in enumerate(middles):
+            prefetch_row(right, middles, place)
             add_row(right, column, sums[column], out[row])
             sums[column] = 0
             is_listed[column] = False
@@ -191,9 +224,7 @@ def _multiply_sparsely(
     sums, is_listed, listed = scratch
     most = 0
     for row in range(start, stop):
-        terms = 0
-        for middle in left.columns[left.offsets[row] : left.offsets[row + 1]]:
-            terms += right.offsets[middle + 1] - right.offsets[middle]
+        terms = count_entries(right, left.columns[left.offsets[row] : left.offsets[row + 1]])
         most += min(terms, len(sums))
     columns = np.empty(most, np.int32)
     values = np.empty(most, np.float32)
@@ -242,7 +273,7 @@ def _copy_values(
         add_row(matrix, rows[position], np.float32(1), dense)
         for place, column in enumerate(wanted[position]):
             out[position, place] = dense[column]
-        _clear_row(matrix, rows[position], dense)
+        clear_row(matrix, rows[position], dense)
 
 
 @kernel
@@ -263,4 +294,4 @@ def _multiply_rows(
             for entry in range(right.offsets[other], right.offsets[other + 1]):
                 total += dense[np.uint32(right.columns[entry])] * right.values[entry]
             out[row, place] = total
-        _clear_row(left, row, dense)
+        clear_row(left, row, dense)
