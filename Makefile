@@ -1,9 +1,8 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
-TORCH := torch==2.13.0
-OLDEST ?= .venv/oldest
+TORCH := torch==2.15.0
 
-.PHONY: setup api demo test test-oldest gpu lint sparse
+.PHONY: setup api demo test gpu lint sparse
 
 setup: .venv/ready
 
@@ -26,14 +25,6 @@ demo: setup
 
 test: setup
 	$(BIN)/pytest -q
-
-# The tests in a separate environment, in which each floor of setup.cfg is an exact version.
-# The two compiled extensions are left out, so their tests skip.
-test-oldest:
-	test -x $(OLDEST)/bin/pip || $(PYTHON) -m venv $(OLDEST)
-	sed -n -e '/torch_s/d' -e 's/^  *\([^ ]*\)>=/\1==/p' setup.cfg > $(OLDEST)/floors.txt
-	$(OLDEST)/bin/pip install -q -r $(OLDEST)/floors.txt
-	PYTHONPATH="$(CURDIR)" $(OLDEST)/bin/pytest -q $(TESTS)
 
 # The CUDA tests, which compare each operator and a training step with the CPU's, and then timings.
 gpu: setup

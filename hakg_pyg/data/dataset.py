@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import torch
@@ -29,9 +29,6 @@ _EVENTS_IN_A_PART = 2**21
 _SAMPLED_EVENTS = 3_000_000
 _SAMPLED_FOR_AN_ITEM = 30
 _LEAST_SAMPLING = 1.5  # a sample is not worth taking from data that is less than so much larger
-
-T = TypeVar("T")
-D = TypeVar("D", bound="Dataset")
 
 
 @dataclass(frozen=True, eq=False)
@@ -234,13 +231,13 @@ class Dataset:
         vars(part)["usual_strength"] = self.usual_strength
         return part
 
-    def copy_as(self, kind: type[D], events: Events) -> D:
+    def copy_as[D: Dataset](self, kind: type[D], events: Events) -> D:
         """A data set of some class, with these events and all else as here."""
         values: dict[str, Any] = {entry.name: getattr(self, entry.name) for entry in fields(self)}
         values["events"] = events
         return kind(**values)
 
-    def from_shares(self, own: T) -> list[T]:
+    def from_shares[T](self, own: T) -> list[T]:
         """What each process gives that holds a share of the users. Here, one holds them all."""
         return [own]
 

@@ -3,7 +3,6 @@
 from dataclasses import replace
 from functools import cached_property
 from statistics import median_low
-from typing import TypeVar
 
 import numpy as np
 
@@ -12,8 +11,6 @@ from hakg_pyg.data.dataset import Dataset
 from hakg_pyg.data.events import NEVER, Events
 from hakg_pyg.data.options import Options
 from hakg_pyg.data.split import TRAIN, VALID, method_of
-
-T = TypeVar("T")
 
 
 class Share(Dataset):
@@ -32,7 +29,7 @@ class Share(Dataset):
         nobody = data.guests.select(np.arange(0))
         return [shares[0], *(replace(own, guests=nobody) for own in shares[1:])]
 
-    def from_shares(self, own: T) -> list[T]:
+    def from_shares[T](self, own: T) -> list[T]:
         return ops.from_all(own)
 
     @cached_property

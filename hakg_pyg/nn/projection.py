@@ -41,9 +41,6 @@ class Projection(Linear):
         **kwargs (optional): Additional arguments of :class:`~torch_geometric.nn.dense.Linear`.
     """
 
-    # PyG 2.6 has its own deep copy, which returns a plain Linear. None restores Python's.
-    __deepcopy__ = None
-
     def __init__(
         self, in_channels: int, out_channels: int, bias: bool = False, **kwargs: Any
     ) -> None:

@@ -3,12 +3,8 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TypeVar
 
 import torch.distributed as dist
-
-Part = TypeVar("Part")
-Result = TypeVar("Result")
 
 _is_divided = ContextVar("is_divided", default=False)
 
@@ -31,7 +27,9 @@ def count_processes() -> int:
     return dist.get_world_size() if _is_divided.get() else 1
 
 
-def map_parts(compute: Callable[[Part], Result], parts: Sequence[Part]) -> list[Result]:
+def map_parts[Part, Result](
+    compute: Callable[[Part], Result], parts: Sequence[Part]
+) -> list[Result]:
     """``compute`` of each part. The processes take the parts in turn, and each gets all results."""
     count = count_processes()
     if count == 1:
@@ -45,7 +43,7 @@ def map_parts(compute: Callable[[Part], Result], parts: Sequence[Part]) -> list[
     return results
 
 
-def from_all(own: Result) -> list[Result]:
+def from_all[Result](own: Result) -> list[Result]:
     """What each process gives, in their order."""
     results: list = [own] * dist.get_world_size()
     # Gathering would pad every share to the largest. The first process, which has the most to do,
@@ -57,7 +55,7 @@ def from_all(own: Result) -> list[Result]:
     return results
 
 
-def exchange(for_each: Sequence[Result]) -> list[Result]:
+def exchange[Result](for_each: Sequence[Result]) -> list[Result]:
     """Give each process one value, and return those that this one is given."""
     given: list = [None] * len(for_each)
     for receiver, value in enumerate(for_each):

@@ -35,7 +35,7 @@ def _survive_forks(openmp: ctypes.CDLL) -> None:
 
     Its first parallel operation, ours or torch's, would wait for them for ever. So the idle workers
     are ended before a fork, and each process starts new ones when it needs them. A runtime older
-    than OpenMP 5, such as torch 2.6's, cannot end them, so there the child keeps to one thread.
+    than OpenMP 5 cannot end them, so there the child keeps to one thread.
     """
     if hasattr(openmp, "omp_pause_resource_all"):
         os.register_at_fork(before=lambda: openmp.omp_pause_resource_all(_SOFT_PAUSE))

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping
 from itertools import groupby
-from typing import TypeAlias
 
 import pandas as pd
 
@@ -20,7 +19,7 @@ from hakg_pyg.recommender.snapshot import Snapshot
 from hakg_pyg.store.journal import Entry
 
 Triple = tuple[Id, Id, Id]
-Triples: TypeAlias = pd.DataFrame | Iterable[Triple]
+type Triples = pd.DataFrame | Iterable[Triple]
 _COLUMNS = ["head", "relation", "tail"]
 
 

@@ -19,7 +19,7 @@ from hakg_pyg.scorers import PARTS, ListKind
 from hakg_pyg.scorers.scores import locate, own_items
 
 ROWS_IN_A_BLOCK = 2**16
-_TEXT = pd.Series([""]).dtype  # what this version of pandas holds text in
+_TEXT = pd.api.types.pandas_dtype("str")
 
 
 def blocks_of(users: list[str], picker: Picker) -> Iterator[list[str]]:

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields
 from functools import wraps
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, Self
 
 import torch
 from torch import Tensor
@@ -16,9 +16,6 @@ from hakg_pyg.scorers.item_facts import Facts, ItemFacts, NewItems
 
 PARTS = ("behaviour", "attribute", "blend", "popularity")  # the columns that add up to a score
 _KINDS: dict[str, type["Scorer"]] = {}
-
-Owner = TypeVar("Owner")
-Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -44,7 +41,7 @@ class Explanation:
         return sum(float(part.sum()) for part in shares) + sum(self.rest.values())
 
 
-def kept_with_histories(
+def kept_with_histories[Owner, Result](
     method: Callable[[Owner, Histories], Result],
 ) -> Callable[[Owner, Histories], Result]:
     """Compute a method once for some histories. A list asks for candidates, scores and parts."""

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from datetime import timedelta
-from typing import TypeVar
 from weakref import WeakSet
 
 import torch
@@ -17,8 +16,6 @@ from hakg_pyg import ops
 from hakg_pyg.errors import HAKGError
 from hakg_pyg.train.models import Shard
 
-T = TypeVar("T")
-U = TypeVar("U")
 _LONGEST_TRAINING = timedelta(days=30)
 
 
@@ -50,7 +47,7 @@ class Group:
         """The processes that train the network together."""
         return Group(self.device) if self.first_trains_alone else self
 
-    def both(self, training: Callable[[], T], fitting: Callable[[], U]) -> tuple[T, U]:
+    def both[T, U](self, training: Callable[[], T], fitting: Callable[[], U]) -> tuple[T, U]:
         """Train the network and fit the other scorers. Every process gets both results."""
         if self.first_trains_alone:
             with self.dividing():
@@ -60,7 +57,7 @@ class Group:
         with self.dividing():
             return trained, fitting()
 
-    def by_first(self, action: Callable[[], T]) -> T:
+    def by_first[T](self, action: Callable[[], T]) -> T:
         """Only the first process acts, so it is the one writer. All get its result or its error."""
         if self.size == 1:
             return action()
@@ -75,13 +72,13 @@ class Group:
             raise box[0]
         return box[0]
 
-    def in_first(self, action: Callable[[], T]) -> T | None:
+    def in_first[T](self, action: Callable[[], T]) -> T | None:
         """:meth:`by_first`, with a result that stays in the first process."""
         results: list[T] = []
         self.by_first(lambda: results.append(action()))
         return results[0] if results else None
 
-    def dealt(self, for_each: Sequence[T]) -> T:
+    def dealt[T](self, for_each: Sequence[T]) -> T:
         """This process's one of the values that the first process has."""
         box: list = [None]
         if self.rank > 0:
@@ -91,7 +88,7 @@ class Group:
             dist.send_object_list([for_each[rank]], rank)
         return for_each[0]
 
-    def collected(self, own: T) -> list[T]:
+    def collected[T](self, own: T) -> list[T]:
         """In the first process, each one's value. In another, only its own."""
         if self.rank > 0:
             dist.send_object_list([own], 0)
@@ -170,7 +167,7 @@ def join_group(device: torch.device, is_mixture: bool = False) -> Iterator[Group
     group = Group(device, dist.get_rank(), dist.get_world_size(), first_trains_alone)
     try:
         yield group
-        # Torch 2.6 closes a group while holding the interpreter's lock, which gloo's threads need
+        # Torch may close a group while holding the interpreter's lock, which gloo's threads need
         # to free the last message. Waiting here lets them do that first.
         dist.barrier()
     except RuntimeError as error:

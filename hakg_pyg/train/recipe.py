@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeAlias
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError, field_validator
 
@@ -208,7 +208,7 @@ class Recipe:
         return Recipe(self.model, *(_changed(section, changes) for section in sections))
 
 
-Source: TypeAlias = str | Path | Recipe | type[Model] | Mapping[str, Any]
+type Source = str | Path | Recipe | type[Model] | Mapping[str, Any]
 
 
 def built_in(table: Literal["presets", "ablations", "variants"]) -> dict[str, dict[str, Any]]:

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any
 
 from hakg_pyg.memory import release_freed_memory
 from hakg_pyg.train.group import Group
@@ -12,8 +12,6 @@ from hakg_pyg.train.learner import Weights
 from hakg_pyg.train.loop import SELECT, Loop, Progress
 from hakg_pyg.train.memory import explaining_full_gpu
 from hakg_pyg.train.recipe import Recipe
-
-T = TypeVar("T")
 
 
 @dataclass
@@ -113,7 +111,7 @@ class Trainer:
         """That of the first network, which a run reports."""
         return next((loop.progress for loop in self.loops.values()), Progress())
 
-    def beside(
+    def beside[T](
         self, training: Callable[[str, Loop], Weights | None], fitting: Callable[[], T]
     ) -> tuple[dict[str, Weights], T]:
         """Run a stage of each loop and fit other scorers, as :meth:`Group.both` does.

@@ -56,8 +56,6 @@ def test_every_metric_by_hand():
     ],
 )
 def test_agrees_with_pyg(name, metric):
-    if not hasattr(pyg, "LinkPredHitRatio") and name not in ("recall", "ndcg", "precision"):
-        pytest.skip("needs the metrics of PyG 2.7")
     scores = torch.randn(40, 300)
     draw = torch.rand(40, 300) * (0.5 + 10 * torch.rand(40, 1))
     draw[:, 0] = 0.3  # everyone has a held-out item

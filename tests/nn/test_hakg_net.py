@@ -263,7 +263,6 @@ def test_hierarchies(data):
 def test_import_is_light_and_silent():
     heavy = "hakg_pyg.ops.kernels", "matplotlib", "pydantic", "hakg_pyg.cli", "hakg_pyg.data"
     code = f"import sys, hakg_pyg.nn; print([name for name in {heavy} if name in sys.modules])"
-    # torch 2.6 leaves a temporary folder of its own for Python to remove at exit.
-    warnings = ["-W", "always", "-W", "ignore:Implicitly cleaning up:ResourceWarning"]
-    result = subprocess.run([sys.executable, *warnings, "-c", code], capture_output=True, text=True)
+    command = [sys.executable, "-W", "always", "-c", code]
+    result = subprocess.run(command, capture_output=True, text=True)
     assert (result.stdout, result.stderr) == ("[]\n", "")

@@ -1,7 +1,7 @@
 """Gathering the batches of rows that a format gives into whole columns."""
 
 from collections.abc import Callable, Collection, Iterator
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import pyarrow as pa
 
@@ -18,7 +18,7 @@ class Batch(NamedTuple):
 
 
 # Reads the columns at some places: all rows, or at most a number of the first.
-Batches: TypeAlias = Callable[[list[int], int | None], Iterator[Batch]]
+type Batches = Callable[[list[int], int | None], Iterator[Batch]]
 
 
 class ReadAgain(Exception):

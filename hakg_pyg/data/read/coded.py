@@ -1,7 +1,7 @@
 """Columns as Arrow gives them, and as codes for their distinct values."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -10,7 +10,7 @@ from hakg_pyg.data.ids import as_text
 from hakg_pyg.data.read import room
 from hakg_pyg.errors import HAKGError
 
-Column: TypeAlias = pa.Array | pa.ChunkedArray
+type Column = pa.Array | pa.ChunkedArray
 WAITING_BYTES = 2**22  # of cells, before they are coded
 CHUNK_ROWS = 2**18
 _HASHED_CELL = 64  # the bytes that Arrow takes to code a cell which is like no other

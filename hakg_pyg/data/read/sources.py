@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import pandas as pd
 
@@ -15,7 +15,7 @@ from hakg_pyg.data.read.layout import find_layout
 from hakg_pyg.data.read.records import Records
 from hakg_pyg.errors import HAKGError
 
-Frames: TypeAlias = pd.DataFrame | Sequence[pd.DataFrame]
+type Frames = pd.DataFrame | Sequence[pd.DataFrame]
 
 
 def load(source: File, *, split_seed: int = 0, **options: Any) -> Dataset:

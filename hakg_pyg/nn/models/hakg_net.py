@@ -1,4 +1,4 @@
-from typing import Any, TypeAlias
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -17,7 +17,7 @@ from hakg_pyg.nn.models.node_features import NodeFeatures
 from hakg_pyg.nn.models.structure import Graphs, Structure
 from hakg_pyg.transforms.knowledge import count_nodes
 
-Pairs: TypeAlias = Tensor | HeteroData | None
+type Pairs = Tensor | HeteroData | None
 LAYOUT = "layout"  # the key of a `state_dict` that says what the tables' rows stand for
 
 
