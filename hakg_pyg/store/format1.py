@@ -71,7 +71,7 @@ def migrate(old: dict[str, Any]) -> dict[str, Any]:
 
 def was_trained_on(checkpoint: dict[str, Any], data: Dataset) -> bool:
     """Whether a format-1 checkpoint belongs to this data set and split."""
-    return format2.digest(data, _DATA_FIELDS) == checkpoint["identity"]["data"]
+    return format2.has_digest(data, checkpoint["identity"]["data"], _DATA_FIELDS)
 
 
 def best_model(checkpoint: dict[str, Any], data: Dataset) -> dict[str, Any]:

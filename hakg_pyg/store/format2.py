@@ -20,6 +20,7 @@ from hakg_pyg.errors import HAKGError
 from hakg_pyg.fingerprint import fingerprint
 from hakg_pyg.scorers import NETWORK, ItemFacts
 from hakg_pyg.store.format2_rivals import ADDED_SETTINGS, migrate_weights
+from hakg_pyg.store.old_repr import reprs
 
 _IDS = ("user_ids", "entity_ids", "entity_names")
 _PAIR_FIELDS = (*SPLIT_NAMES, "times", "strengths", "disliked")
@@ -157,20 +158,21 @@ def dataset(old: dict[str, Any]) -> Dataset:
 
 def require_same_data(checkpoint: dict[str, Any], data: Dataset, run: Path) -> None:
     """Refuse to resume a format-2 checkpoint on other pairs than those that it has learned."""
-    if digest(data) != checkpoint["identity"]["data"]:
+    if not has_digest(data, checkpoint["identity"]["data"]):
         raise HAKGError(
             f"Cannot resume {run}: the data or its split has changed. The release that began it "
             "read several rows about one pair differently: finish it with that, or --overwrite it."
         )
 
 
-def digest(data: Dataset, names: tuple[str, ...] = FIELDS) -> str:
-    """What a checkpoint of format 1 or 2 knew these fields of its data set by."""
+def has_digest(data: Dataset, digest: str, names: tuple[str, ...] = FIELDS) -> bool:
+    """Whether a checkpoint of format 1 or 2, from any Python, knew these fields by that digest."""
     fields = {name: getattr(data, name) for name in names}
     if "disliked" in fields and data.reading.get("split") in ("per-user", "leave-last-out"):
         pairs = torch.cat([data.train[:, :0], *data.disliked.values()], 1).unique(dim=1)
         fields["disliked"] = {"train": pairs} if pairs.size(1) else {}
-    return fingerprint(fields | {name: list(fields[name]) for name in _IDS}, spell=repr)
+    fields |= {name: list(fields[name]) for name in _IDS}
+    return any(fingerprint(fields, spell) == digest for spell in reprs())
 
 
 def _strength_column(reading: dict[str, Any]) -> str:

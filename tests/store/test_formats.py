@@ -21,6 +21,7 @@ from hakg_pyg.nn.models import HAKGEncoder
 from hakg_pyg.ops.knowledge import KnowledgeLayers
 from hakg_pyg.recommender import Recommender, TrainedModel
 from hakg_pyg.store import archive
+from hakg_pyg.store.old_repr import reprs
 from hakg_pyg.train import train, update
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -145,6 +146,17 @@ def test_a_format_2_checkpoint_goes_on(tmp_path):
         train(load(FIXTURES / "format2", test_share=0.3), tmp_path, resume=True, **settings)
     model = train(load(FIXTURES / "format2"), tmp_path, resume=True, **settings)
     assert len(so_far) == 2 and model.metrics["history"][:-1] == so_far
+
+
+def test_each_earlier_python_escapes_what_came_after_it():
+    from_12, from_13, from_14 = "\U0001fa77", "\u2ffc", "\U0001fae9"
+    text = f"é{from_12}{from_13}{from_14}"
+    assert [spell(text) for spell in reprs()] == [
+        f"'{text}'",
+        rf"'é{from_12}{from_13}\U0001fae9'",
+        rf"'é{from_12}\u2ffc\U0001fae9'",
+        r"'é\U0001fa77\u2ffc\U0001fae9'",
+    ]
 
 
 def test_no_checksum_depends_on_what_python_can_print(tmp_path):
