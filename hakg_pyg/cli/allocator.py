@@ -1,9 +1,11 @@
 """Settings of the whole process's memory. Only a program's own entry point may make them."""
 
+import atexit
 import ctypes
 import gc
 import mmap
 import platform
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -16,7 +18,7 @@ _MADV_HUGEPAGE = 14
 
 @contextmanager
 def lasting_objects() -> Iterator[None]:
-    """Keep the garbage collector off all that exists by the end of this block, now and at exit.
+    """Keep the garbage collector off all that exists by the end of this block.
 
     Importing torch makes objects that never die, and looking through them takes a fifth of the
     time of a short command.
@@ -27,6 +29,9 @@ def lasting_objects() -> Iterator[None]:
     finally:
         gc.freeze()
         gc.enable()
+        # Triton reports as a leak each of its objects that is still frozen at exit.
+        if "triton" in sys.modules:
+            atexit.register(gc.unfreeze)
 
 
 def keep_freed_memory() -> None:
